@@ -1,0 +1,47 @@
+"""Statistical image registration, as functions, Nipype interfaces and commands."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .core.errors import AlignmentError, InputError, StatregError
+    from .core.image import Image
+    from .io.images import load_image, save_image
+    from .io.transforms import load_transform
+    from .registration.apply import resample
+    from .registration.landmarks import register_landmarks
+    from .registration.pairwise import register
+
+# Names load on first use, so that a command pays only for the libraries it needs.
+_HOMES = {
+    "AlignmentError": "core.errors",
+    "Image": "core.image",
+    "InputError": "core.errors",
+    "StatregError": "core.errors",
+    "load_image": "io.images",
+    "load_transform": "io.transforms",
+    "register": "registration.pairwise",
+    "register_landmarks": "registration.landmarks",
+    "resample": "registration.apply",
+    "save_image": "io.images",
+}
+__all__ = [
+    "AlignmentError",
+    "Image",
+    "InputError",
+    "StatregError",
+    "load_image",
+    "load_transform",
+    "register",
+    "register_landmarks",
+    "resample",
+    "save_image",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -1,0 +1,1 @@
+"""Images, transforms, sampling and the machinery that kernels run on."""

@@ -1,0 +1,181 @@
+"""Transforms that add a smooth displacement to each point. Outside their grid they move nothing, as in ITK."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from .geometry import apply_affine
+from .image import Grid, Image
+from .jit import helper, kernel
+from .sampling import as_rows, block_count
+from .threads import concurrently, run_parts
+from .transforms import Transform
+from .voxel import apply_matrix, block_range, is_inside, trilinear
+
+_POINTS_AT_ONCE = 2**17
+_MAX_INVERSE_VOXELS = 12e6
+
+
+@kernel
+def _displacement(
+    first: int, last: int, vectors: np.ndarray, to_index: np.ndarray, points: np.ndarray, out: np.ndarray
+) -> None:
+    u, v, w = vectors[0], vectors[1], vectors[2]
+    for part in range(first, last):
+        _, start, stop = block_range(part, points.shape[1])
+        for n in range(start, stop):
+            x, y, z = apply_matrix(to_index, points[0, n], points[1, n], points[2, n])
+            inside = is_inside(u, x, y, z)
+            out[0, n] = inside * trilinear(u, x, y, z)[0]
+            out[1, n] = inside * trilinear(v, x, y, z)[0]
+            out[2, n] = inside * trilinear(w, x, y, z)[0]
+
+
+@helper
+def _determinant(a: float, b: float, c: float, d: float, e: float, f: float, g: float, h: float, i: float) -> float:
+    return a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
+
+
+@kernel
+def _solve_for_sources(first: int, last: int, shifts: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
+    """Solve p + shifts(p) = target by Newton's method with step halving, all in voxel indices."""
+    u, v, w = shifts[0], shifts[1], shifts[2]
+    for part in range(first, last):
+        _, start, stop = block_range(part, targets.shape[1])
+        for n in range(start, stop):
+            tx, ty, tz = float(targets[0, n]), float(targets[1, n]), float(targets[2, n])
+            x, y, z, dx, dy, dz, best = tx, ty, tz, 0.0, 0.0, 0.0, np.inf
+            for _ in range(60):
+                px, py, pz = x - dx, y - dy, z - dz
+                su, a, b, c = trilinear(u, px, py, pz)
+                sv, d, e, f = trilinear(v, px, py, pz)
+                sw, g, h, i = trilinear(w, px, py, pz)
+                rx, ry, rz = px + su - tx, py + sv - ty, pz + sw - tz
+                error = rx * rx + ry * ry + rz * rz
+                if error >= best:
+                    dx, dy, dz = dx / 2, dy / 2, dz / 2
+                    continue
+                x, y, z, best = px, py, pz, error
+                if error < 1e-8:
+                    break
+                a, e, i = a + 1, e + 1, i + 1
+                scale = 1 / max(_determinant(a, b, c, d, e, f, g, h, i), 0.01)
+                dx = scale * _determinant(rx, b, c, ry, e, f, rz, h, i)
+                dy = scale * _determinant(a, rx, c, d, ry, f, g, rz, i)
+                dz = scale * _determinant(a, b, rx, d, e, ry, g, h, rz)
+            out[0, n], out[1, n], out[2, n] = x, y, z
+
+
+@dataclass(frozen=True, eq=False)
+class DisplacementField(Transform):
+    """Linearly interpolated RAS displacements. ``vectors`` is float32, indexed [component, z, y, x], with 3 components."""
+
+    vectors: np.ndarray = field(repr=False)
+    grid: Grid
+    inverse_of: Transform | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_image(cls, image: Image) -> "DisplacementField":
+        vectors = np.zeros((3, *image.grid.volume_shape), np.float32)
+        vectors[: image.ndim] = [frame.volume for frame in image.frames()]
+        return cls(vectors, image.grid)
+
+    def as_image(self) -> Image:
+        return Image(self.vectors[: self.ndim].reshape(self.ndim, *self.grid.shape[::-1]).T, self.grid.affine)
+
+    @property
+    def ndim(self) -> int:
+        return self.grid.ndim
+
+    def _map(self, points: np.ndarray) -> np.ndarray:
+        rows, to_index = as_rows(points), self.grid.to_index.astype(np.float32)
+        shifts = np.empty_like(rows)
+        run_parts(_displacement, block_count(len(points)), len(points), self.vectors, to_index, rows, shifts)
+        return points + shifts[: self.ndim].T
+
+    def inverse(self) -> Transform:
+        """The inverse, solved exactly at the nodes of a grid twice as fine (while that has at most 12 million)."""
+        if self.inverse_of:
+            return self.inverse_of
+        ndim = self.ndim
+        shifts = np.einsum("ab,b...->a...", self.grid.to_index[:3, :3].astype(np.float32), self.vectors, order="C")
+        margin = np.minimum(np.ceil(np.abs(shifts).max((1, 2, 3)))[:ndim], self.grid.shape)
+        grid = self.grid.part(-margin, self.grid.shape + margin)
+        if grid.size * 2**ndim <= _MAX_INVERSE_VOXELS:
+            grid = grid.with_spacing(grid.spacing / 2)
+
+        def sources(points: np.ndarray) -> np.ndarray:
+            targets = as_rows(apply_affine(np.linalg.inv(self.grid.affine), points))
+            found = np.empty_like(targets)
+            _solve_for_sources(0, block_count(len(points)), shifts, targets, found)
+            return apply_affine(self.grid.affine, found[:ndim].T)
+
+        return DisplacementField(_tabulate(sources, grid), grid, inverse_of=self)
+
+
+@dataclass(frozen=True, eq=False)
+class BSplineField(Transform):
+    """ITK's B-spline transform, as other tools write it. ``coefficients`` holds one RAS vector a control point."""
+
+    coefficients: Image
+    order: int = 3
+
+    @property
+    def ndim(self) -> int:
+        return self.coefficients.ndim
+
+    def _map(self, points: np.ndarray) -> np.ndarray:
+        from scipy.ndimage import map_coordinates
+
+        grid, rim = self.coefficients.grid, (self.order - 1) / 2 - 1e-9
+        index = apply_affine(np.linalg.inv(grid.affine), points)
+        inside = ((index >= rim) & (index <= np.array(grid.shape) - 1 - rim)).all(1)
+        frames = self.coefficients.frames()
+        shifts = [map_coordinates(frame.data, index.T, order=self.order, prefilter=False) for frame in frames]
+        return points + inside[:, None] * np.column_stack(shifts)
+
+    @property
+    def dense_grid(self) -> Grid:
+        """A grid fine enough to stand in for the spline."""
+        controls = self.coefficients.grid
+        finest = (controls.size * controls.voxel_volume / 1e6) ** (1 / self.ndim)
+        return controls.with_spacing(np.maximum(controls.spacing / 8, finest))
+
+    def inverse(self) -> Transform:
+        return as_field(self, self.dense_grid).inverse()
+
+
+def for_each_point(function: Callable[[np.ndarray], np.ndarray], grid: Grid, out: np.ndarray) -> None:
+    """Set ``out[..., n] = function(points)`` for the grid's points in memory order, a few at a time on each thread."""
+
+    def fill(start: int) -> None:
+        out[..., start : start + _POINTS_AT_ONCE] = function(grid.points(start, start + _POINTS_AT_ONCE))
+
+    concurrently(*(partial(fill, start) for start in range(0, grid.size, _POINTS_AT_ONCE)))
+
+
+def _tabulate(mapping: Callable[[np.ndarray], np.ndarray], grid: Grid) -> np.ndarray:
+    vectors = np.zeros((3, grid.size), np.float32)
+    for_each_point(lambda points: (mapping(points) - points).T, grid, vectors[: grid.ndim])
+    return vectors.reshape(3, *grid.volume_shape)
+
+
+def as_field(transform: Transform, grid: Grid) -> DisplacementField:
+    """Any transform as one displacement for each voxel of a grid."""
+    return DisplacementField(_tabulate(transform.map_points, grid), grid)
+
+
+def jacobian_determinant(transform: Transform, grid: Grid) -> np.ndarray:
+    """The local ratio of moving to fixed volume at each voxel of a grid, by central differences."""
+    steps = grid.affine[:-1, :-1].T / 4
+
+    def determinant(points: np.ndarray) -> np.ndarray:
+        columns = [as_rows(transform.map_points(points + s) - transform.map_points(points - s)) for s in steps]
+        a, b, c = (*columns, np.array([[0], [0], [1]]))[:3]
+        return (np.cross(a, b, axis=0) * c).sum(0) / np.linalg.det(2 * steps)
+
+    values = np.empty(grid.size, np.float32)
+    for_each_point(determinant, grid, values)
+    return values.reshape(grid.shape, order="F")

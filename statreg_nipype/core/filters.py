@@ -1,0 +1,106 @@
+"""Gaussian smoothing, and the resolution pyramid built from it."""
+
+import numpy as np
+
+from .geometry import from_parts
+from .image import Grid, Image
+from .jit import kernel
+from .threads import run_parts
+
+FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
+
+
+@kernel
+def _filter_across_rows(
+    first: int, last: int, source: np.ndarray, taps: np.ndarray, start: int, step: int, out: np.ndarray
+) -> None:
+    """Filter along the middle axis, keeping every ``step``-th position. Edge values continue outwards."""
+    for part in range(first, last):
+        block, position = divmod(part, out.shape[1])
+        row = out[block, position]
+        for i in range(len(row)):
+            row[i] = 0
+        for tap in range(len(taps)):
+            line = source[block, min(max(position * step + start + tap, 0), source.shape[1] - 1)]
+            weight = taps[tap]
+            for i in range(len(row)):
+                row[i] += weight * line[i]
+
+
+@kernel
+def _filter_along_rows(
+    first: int, last: int, source: np.ndarray, taps: np.ndarray, start: int, step: int, out: np.ndarray
+) -> None:
+    """The same along the last axis. A row is dealt into ``step`` piles first, so that each tap reads contiguously."""
+    size = out.shape[1]
+    piles = np.empty((step, size + len(taps) // step + 1), np.float32)
+    for part in range(first, last):
+        line, row = source[part], out[part]
+        for pile in range(step):
+            for i in range(piles.shape[1]):
+                piles[pile, i] = line[np.uint64(min(max(i * step + pile + start, 0), len(line) - 1))]
+        for i in range(size):
+            row[i] = 0
+        for tap in range(len(taps)):
+            shifted, weight = piles[tap % step, tap // step :], taps[tap]
+            for i in range(size):
+                row[i] += weight * shifted[i]
+
+
+def filter_axis(volume: np.ndarray, axis: int, taps: np.ndarray, start: int, step: int = 1) -> np.ndarray:
+    """``out[i] = sum(taps[t] * volume[i * step + start + t])`` along one axis of a C-ordered float32 array."""
+    shape = list(volume.shape)
+    shape[axis] = -(-shape[axis] // step)
+    out = np.empty(shape, np.float32)
+    outer, taps = int(np.prod(shape[:axis])), taps.astype(np.float32)
+    if axis == volume.ndim - 1:
+        rows, target = volume.reshape(outer, -1), out.reshape(outer, -1)
+        run_parts(_filter_along_rows, outer, volume.size // 4, rows, taps, start, step, target)
+    else:
+        blocks, target = volume.reshape(outer, volume.shape[axis], -1), out.reshape(outer, shape[axis], -1)
+        run_parts(_filter_across_rows, outer * shape[axis], volume.size // 8, blocks, taps, start, step, target)
+    return out
+
+
+def smooth(image: Image, fwhm: float | np.ndarray, steps: np.ndarray | None = None, reach: float = 3.5) -> Image:
+    """Blur by a Gaussian of ``fwhm`` mm, cut off at ``reach`` sigmas, keeping one voxel in ``steps`` along each axis."""
+    grid, volume = image.grid, image.volume
+    steps = np.ones(grid.ndim, int) if steps is None else steps
+    sigmas = fwhm / FWHM_PER_SIGMA / grid.spacing
+    shape = -(-np.array(grid.shape) // steps)
+    # The kept voxels sit symmetrically, so that flipping an axis changes nothing.
+    centres = (np.array(grid.shape) - 1 - (shape - 1) * steps) / 2
+    for axis in reversed(range(grid.ndim)):
+        sigma, step, centre = max(sigmas[axis], 1e-3), int(steps[axis]), centres[axis]
+        if sigma < 0.25 and step == 1:
+            continue
+        radius = max(reach * sigma, 1.0)
+        offsets = np.arange(np.ceil(centre - radius), np.floor(centre + radius) + 1)
+        exponents = -0.5 * ((offsets - centre) / sigma) ** 2
+        taps = np.exp(exponents - exponents.max())
+        volume = filter_axis(volume, 2 - axis, taps / taps.sum(), int(offsets[0]), step)
+    return image.with_volume(volume, Grid(tuple(shape.tolist()), grid.affine @ from_parts(np.diag(steps), centres)))
+
+
+class Pyramid:
+    """An image at any resolution in millimetres. An axis that is already coarser, as across thick slices, is left."""
+
+    BLUR = 1.2  # a level's FWHM, in units of its resolution
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self._levels = {0.0: image}
+
+    def build(self, resolutions: list[float]) -> None:
+        for resolution in sorted(resolutions):
+            self.at(resolution)
+
+    def at(self, resolution: float) -> Image:
+        """Each level is made from the nearest finer one, so ask for the finest first."""
+        if resolution not in self._levels:
+            finer = max(known for known in self._levels if known < resolution)
+            source, native = self._levels[finer], self.image.grid.spacing
+            had, wanted = np.maximum(finer, native), np.maximum(resolution, native)
+            steps = np.maximum(resolution / source.grid.spacing + 0.25, 1).astype(int)
+            self._levels[resolution] = smooth(source, self.BLUR * np.sqrt(wanted**2 - had**2), steps, reach=2.5)
+        return self._levels[resolution]

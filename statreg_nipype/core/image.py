@@ -1,0 +1,143 @@
+"""An image, and the grid that places it in the world."""
+
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from .errors import InputError
+from .geometry import apply_affine, from_parts, lift
+
+MAX_VOXELS = 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A 2-D or 3-D lattice. ``affine`` takes voxel indices to RAS millimetres."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:-1, :-1], axis=0)
+
+    @property
+    def voxel_volume(self) -> float:
+        return float(abs(np.linalg.det(self.affine)))
+
+    @property
+    def corners(self) -> np.ndarray:
+        """The outer corners, in the world."""
+        return apply_affine(self.affine, np.array(list(product(*[(-0.5, n - 0.5) for n in self.shape]))))
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.corners.mean(0)
+
+    @property
+    def volume_shape(self) -> tuple[int, ...]:
+        """The shape in which kernels see it: [z, y, x]."""
+        return (*self.shape, 1)[2::-1]
+
+    @property
+    def to_index(self) -> np.ndarray:
+        """The 4x4 matrix from the world to voxel indices."""
+        return np.linalg.inv(lift(self.affine))
+
+    def points(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The world positions of voxels ``start`` to ``stop``, in memory order (first axis fastest)."""
+        flat = np.arange(start, self.size if stop is None else min(stop, self.size))
+        return apply_affine(self.affine, np.column_stack(np.unravel_index(flat, self.shape, order="F")))
+
+    def with_spacing(self, spacing: float | np.ndarray) -> "Grid":
+        """A grid over the same field of view, with about this spacing."""
+        shape = np.maximum(np.rint(self.shape * self.spacing / spacing), 1).astype(int)
+        step = self.shape / shape
+        return Grid(tuple(shape.tolist()), self.affine @ from_parts(np.diag(step), (step - 1) / 2))
+
+    def part(self, start: np.ndarray, stop: np.ndarray) -> "Grid":
+        """The voxels from ``start`` up to ``stop``, which may lie outside this grid."""
+        return Grid(tuple(int(n) for n in stop - start), self.affine @ from_parts(np.eye(self.ndim), start))
+
+    @classmethod
+    def around(cls, points: np.ndarray, spacing: float) -> "Grid":
+        """The grid along the world's axes that just holds the points."""
+        low, high = points.min(0), points.max(0)
+        shape = np.ceil((high - low) / spacing - 1e-6).astype(int) + 1
+        origin = (low + high - (shape - 1) * spacing) / 2
+        return cls(tuple(shape.tolist()), from_parts(np.eye(len(low)) * spacing, origin))
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """Voxel values and their place in the world.
+
+    ``affine`` takes indices of ``data`` to RAS millimetres: 4x4 for a volume, 3x3 for a 2-D image. ``data`` may have one
+    more axis than that, for a series or for vectors. ``oriented`` is false where the source did not say which side is
+    which. ``name`` is what messages call the image.
+    """
+
+    data: np.ndarray = field(repr=False)
+    affine: np.ndarray
+    oriented: bool = True
+    name: str = "image"
+    stored_dtype: np.dtype | None = None
+    frame_seconds: float = 1.0
+
+    def __post_init__(self) -> None:
+        affine = np.asarray(self.affine, float)
+        if affine.shape not in ((3, 3), (4, 4)) or self.data.ndim - len(affine) not in (-1, 0):
+            raise InputError(
+                f"{self.name}: an affine of shape {affine.shape} does not fit data of shape {self.data.shape}"
+            )
+        lengths = np.linalg.norm(affine[:-1, :-1], axis=0)
+        if not np.isfinite(affine).all() or abs(np.linalg.det(affine)) <= 1e-3 * lengths.prod():
+            raise InputError(f"{self.name}: its voxel sizes or axis directions are zero or not numbers")
+        object.__setattr__(self, "affine", affine)
+
+    @property
+    def ndim(self) -> int:
+        """The number of spatial axes."""
+        return len(self.affine) - 1
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.data.shape[: self.ndim], self.affine)
+
+    @property
+    def is_series(self) -> bool:
+        return self.data.ndim > self.ndim
+
+    @property
+    def volume(self) -> np.ndarray:
+        """The data as kernels take it. For a loaded image this is a view."""
+        return np.require(self.data.T, np.float32, "CW").reshape(self.grid.volume_shape)
+
+    def frames(self) -> list[Self]:
+        return [self.with_data(frame.T) for frame in self.data.T] if self.is_series else [self]
+
+    def with_data(self, data: np.ndarray, grid: Grid | None = None) -> Self:
+        return replace(self, data=data, affine=grid.affine if grid else self.affine, stored_dtype=None)
+
+    def with_volume(self, volume: np.ndarray, grid: Grid) -> Self:
+        """The inverse of ``volume``."""
+        return self.with_data(volume.reshape(grid.shape[::-1]).T, grid)
+
+
+def check_size(name: str, shape: tuple[int, ...]) -> None:
+    """Refuse, from the header alone, an image with no voxels or too many."""
+    voxels = float(np.prod(shape, dtype=float))
+    if min(shape, default=0) < 1:
+        raise InputError(f"{name}: the image is empty (it has no voxels)")
+    if voxels > MAX_VOXELS:
+        raise InputError(f"{name}: its header claims {voxels:.3g} voxels, and the limit is {MAX_VOXELS:,}")

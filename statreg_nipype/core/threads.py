@@ -1,0 +1,83 @@
+"""The thread pool. Work is cut into parts that do not depend on the number of threads, and so neither do results."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from .errors import InputError
+
+T = TypeVar("T")
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_WORK_FOR_A_THREAD = 30_000  # samples or voxels; less than this is done before another thread has woken
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count() -> int:
+    return _limit.get() or usable_cores()
+
+
+@contextmanager
+def use_threads(count: int | None) -> Iterator[None]:
+    """Limit the work inside to ``count`` threads. None keeps the limit in force, at first every usable core."""
+    if count is not None and count < 1:
+        raise InputError(f"the number of threads must be at least 1, not {count}")
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "statreg")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked child has the pool but not its threads
+
+
+def concurrently(*tasks: Callable[[], T]) -> list[T]:
+    """Run the tasks side by side, each on one thread, and return their results in order."""
+    threads = min(thread_count(), len(tasks))
+    if threads <= 1:
+        return [task() for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    failures: dict[int, Exception] = {}
+    queue = enumerate(tasks)
+
+    def work() -> None:
+        with use_threads(1):
+            for number, task in queue:
+                try:
+                    results[number] = task()
+                except Exception as failure:
+                    failures[number] = failure
+
+    helpers = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
+    work()
+    wait([helper for helper in helpers if not helper.cancel()])
+    if failures:
+        raise failures[min(failures)]
+    return results
+
+
+def run_parts(kernel: Callable[..., None], parts: int, work: int, *arguments: Any) -> None:
+    """Call ``kernel(first, last, *arguments)`` on ranges that cover ``parts``; ``work`` counts the items in them all."""
+    threads = max(1, min(thread_count(), parts, work // _WORK_FOR_A_THREAD))
+    if threads == 1:
+        kernel(0, parts, *arguments)
+        return
+
+    def share(number: int) -> Callable[[], None]:
+        return lambda: kernel(parts * number // threads, parts * (number + 1) // threads, *arguments)
+
+    concurrently(*map(share, range(threads)))

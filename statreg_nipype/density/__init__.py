@@ -1,0 +1,1 @@
+"""The self-tuning density estimate of Hahn (2009), chapter 4."""

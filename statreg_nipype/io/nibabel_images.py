@@ -1,0 +1,133 @@
+"""NIfTI 1 and 2, Analyze and MGZ, through nibabel."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+
+from ..core.errors import InputError
+from ..core.geometry import from_parts, lift
+from ..core.image import Image, check_size
+from .arrays import as_image, storable
+from .files import extension, stem
+
+EXTENSIONS = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz", ".mgh", ".mgz")
+WRITABLE = (".nii", ".nii.gz", ".mgh", ".mgz")
+
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and micrometres
+_SECONDS_PER_UNIT = {16: 1e-3, 24: 1e-6}
+
+
+def _is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".mgz")
+
+
+def _half_of_pair(path: Path, wanted: str) -> Path:
+    if extension(path).startswith(wanted):
+        return path
+    for other in sorted(path.parent.iterdir()):
+        if stem(other) == stem(path) and extension(other) in (wanted, f"{wanted}.gz"):
+            return other
+    raise InputError(f"{path}: its {wanted} file is missing")
+
+
+def files_of(path: Path) -> dict[str, Path]:
+    """The files that hold one image, under nibabel's names for them."""
+    if extension(path).startswith((".hdr", ".img")):
+        return {"header": _half_of_pair(path, ".hdr"), "image": _half_of_pair(path, ".img")}
+    return {"image": path}
+
+
+def _image_class(path: Path, start: bytes) -> Any:
+    if extension(path).startswith(".mg"):
+        return nib.MGHImage
+    single = extension(path).startswith(".nii")
+    if nib.Nifti2Header.may_contain_header(start):
+        return nib.Nifti2Image if single else nib.Nifti2Pair
+    if single or nib.Nifti1Header.may_contain_header(start):
+        return nib.Nifti1Image if single else nib.Nifti1Pair
+    return nib.Spm2AnalyzeImage
+
+
+def read(path: Path) -> Image:
+    with ExitStack() as stack:
+        streams = {
+            role: stack.enter_context(igzip.open(file) if _is_compressed(file) else file.open("rb"))
+            for role, file in files_of(path).items()
+        }
+        header = streams.get("header", streams["image"])
+        kind = _image_class(path, header.read(540))
+        header.seek(0)
+        holders = {role: nib.FileHolder(fileobj=stream) for role, stream in streams.items()}
+        # isal's streams have a file number too, which nibabel would map as if it held plain voxels.
+        mappable = not _is_compressed(files_of(path)["image"])
+        source = kind.from_file_map({"mat": nib.FileHolder(filename=""), **holders}, mmap="r" if mappable else False)
+        image = from_nibabel(source, str(path))
+        streams["image"].read(4096)  # gzip tests its checksum only at the end
+    return image
+
+
+def _placement(source: Any, name: str) -> tuple[np.ndarray, bool]:
+    """The affine, and whether the file really states one. Where it does not, we place it as ITK would."""
+    header = source.header
+    spacing = np.abs((*header.get_zooms()[:3], 1.0)[:3])
+    if isinstance(header, nib.Nifti1Header):
+        sform, has_sform = header.get_sform(coded=True)
+        qform, has_qform = header.get_qform(coded=True)
+        if has_sform and has_qform and np.linalg.det(sform) * np.linalg.det(qform) < 0:
+            raise InputError(f"{name}: its qform and sform are of opposite hands, so left and right are in doubt")
+        to_mm = np.diag([_MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3 + [1.0])
+        if has_sform or has_qform:
+            return to_mm @ source.affine, True
+        return to_mm @ from_parts(np.diag(spacing * [-1, -1, 1])), False
+    if isinstance(header, nib.AnalyzeHeader):
+        return from_parts(np.diag(spacing * [-1, 1, 1])), False
+    return source.affine, True
+
+
+def from_nibabel(source: Any, name: str) -> Image:
+    check_size(name, source.shape)
+    affine, oriented = _placement(source, name)
+    seconds = 1.0
+    if isinstance(source.header, nib.Nifti1Header) and len(source.shape) == 4:
+        seconds = float(source.header.get_zooms()[3]) * _SECONDS_PER_UNIT.get(int(source.header["xyzt_units"]) & 56, 1)
+    proxy = source.dataobj
+    if not nib.is_proxy(proxy) or not hasattr(proxy, "get_unscaled"):
+        return as_image(np.asarray(proxy), affine, oriented, name, frame_seconds=seconds)
+    return as_image(proxy.get_unscaled(), affine, oriented, name, (proxy.slope, proxy.inter), seconds)
+
+
+def to_nibabel(image: Image) -> Any:
+    data, affine = storable(image), lift(image.affine)
+    if image.is_series:
+        data = data.reshape(*image.grid.volume_shape[::-1], -1, order="F")
+    result = nib.Nifti1Image(data, affine, dtype=data.dtype)
+    axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    # An unoriented image must not come back from disk with sides it never had; a qform cannot hold a shear.
+    result.set_sform(affine, int(image.oriented))
+    result.set_qform(affine, int(image.oriented and np.allclose(axes.T @ axes, np.eye(3), atol=1e-4)))
+    result.header.set_xyzt_units("mm", "sec")
+    if image.is_series:
+        result.header["pixdim"][4] = image.frame_seconds
+    return result
+
+
+def vector_nifti(vectors: Image) -> Any:
+    """ITK's layout for a field: the components on the fifth axis."""
+    like = to_nibabel(vectors)
+    result = nib.Nifti1Image(like.dataobj[:, :, :, None, :], like.affine, like.header)
+    result.header.set_intent("vector")
+    return result
+
+
+def write(source: Any, path: Path) -> None:
+    """Write a nibabel image."""
+    if extension(path).startswith(".mg"):
+        source = nib.MGHImage.from_image(source)
+    with path.open("wb") as file, ExitStack() as stack:
+        if _is_compressed(path):
+            file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))
+        source.to_stream(file)

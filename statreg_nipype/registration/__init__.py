@@ -1,0 +1,1 @@
+"""Similarity measures, and the registration methods that optimise them."""

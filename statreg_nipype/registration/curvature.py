@@ -1,0 +1,207 @@
+"""Curvature-regularised non-parametric registration (Hahn 3.2).
+
+Minimises  measure + stiffness² · mean |Δu|²  over displacements u in mm. In the cosine basis the regulariser is diagonal,
+so L-BFGS runs there, with the semi-implicit step as its preconditioner.
+"""
+
+from collections import deque
+from functools import partial
+from itertools import count
+
+import numpy as np
+from scipy import fft
+
+from ..core.fields import DisplacementField
+from ..core.geometry import apply_affine, from_parts, lift
+from ..core.image import Grid
+from ..core.jit import kernel
+from ..core.sampling import as_rows, uniform_points, values_at
+from ..core.threads import concurrently, thread_count
+from ..core.transforms import LinearTransform
+from ..density.joint import Tuning
+from .field_level import FieldLevel
+from .folding import penalise_folding
+from .scene import Scene
+
+_MAX_NODES = 1.3e6
+_MEMORY = 6
+_FOLDING_WEIGHT = 3.0
+_ITERATIONS, _FINAL_ITERATIONS = 40, 20
+_TOLERANCE = 0.005  # a root mean square step, in units of the resolution
+_LEAST_ACCEPTED = 0.05  # Jacobian determinant
+_LIKE_CONTRAST = 0.83
+
+
+@kernel
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Not BLAS's, whose sum depends on its number of threads."""
+    total = 0.0
+    for n in range(len(a)):
+        total += float(a[n]) * b[n]
+    return total
+
+
+@kernel
+def _add_scaled(target: np.ndarray, scale: float, source: np.ndarray) -> None:
+    for n in range(len(target)):
+        target[n] += np.float32(scale) * source[n]
+
+
+def laplacian_eigenvalues(lattice: Grid) -> np.ndarray:
+    """Minus the discrete Laplacian with mirrored edges, in the cosine basis, indexed [z, y, x]."""
+    values = np.zeros(lattice.volume_shape, np.float32)
+    for axis, (size, step) in enumerate(zip(lattice.shape, lattice.spacing, strict=True)):
+        np.moveaxis(values, 2 - axis, -1)[...] += (2 * np.sin(np.pi / 2 * np.arange(size) / size) / step) ** 2
+    return values
+
+
+class _Energy:
+    """The functional (3.13) on one lattice. Its argument is the flat cosine spectrum of the field in mm."""
+
+    def __init__(self, lattice: Grid, stiffness: float) -> None:
+        self.lattice, self.folding_weight = lattice, _FOLDING_WEIGHT
+        self._shape, self._stiffness = (lattice.ndim, *lattice.volume_shape), stiffness
+        self._per_mm = (1 / lattice.spacing).astype(np.float32)[:, None, None, None]
+
+    def field(self, spectrum: np.ndarray) -> np.ndarray:
+        """Three components, in node spacings."""
+        field = np.zeros((3, *self._shape[1:]), np.float32)
+        values = fft.idctn(spectrum.reshape(self._shape), axes=(1, 2, 3), norm="ortho", workers=thread_count())
+        np.multiply(values, self._per_mm, out=field[: len(values)])
+        return field
+
+    def attach(self, level: FieldLevel) -> None:
+        self._level, self.cell_count = level, len(level.cells)
+        weights = 2 * (self._stiffness * laplacian_eigenvalues(self.lattice)) ** 2 / self.cell_count
+        self.bending = np.broadcast_to(weights, self._shape).ravel()
+
+    def __call__(self, spectrum: np.ndarray) -> tuple[float, np.ndarray]:
+        field = self.field(spectrum)
+        cost, forces = self._level(field)
+        penalty, _ = penalise_folding(field, self.folding_weight / self.cell_count, forces)
+        forces = forces[: self._shape[0]] * self._per_mm
+        gradient = fft.dctn(forces, axes=(1, 2, 3), norm="ortho", workers=thread_count(), overwrite_x=True).ravel()
+        restoring = self.bending * spectrum
+        gradient += restoring
+        return cost + penalty + _dot(restoring, spectrum) / 2, gradient
+
+
+def _descend(energy: _Energy, spectrum: np.ndarray, resolution: float, iterations: int) -> np.ndarray:
+    """L-BFGS. Its first guess at the Hessian is the regulariser's exact one, plus one number for the measure."""
+    history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+    cost, gradient = energy(spectrum)
+    measure_curvature, calm = 0.3 / resolution**2 / energy.cell_count, 0
+    for _ in range(iterations):
+        step, shares = -gradient, []
+        for move, change, inverse in reversed(history):
+            shares.append(inverse * _dot(move, step))
+            _add_scaled(step, -shares[-1], change)
+        step /= energy.bending + np.float32(measure_curvature)
+        for move, change, inverse in history:
+            _add_scaled(step, shares.pop() - inverse * _dot(change, step), move)
+        length = np.sqrt(_dot(step, step) / energy.lattice.size)
+        if length > resolution / 2:
+            step *= np.float32(resolution / 2 / length)
+        for _ in range(6):
+            trial = spectrum + step
+            trial_cost, trial_gradient = energy(trial)
+            slope = _dot(gradient, step)
+            if trial_cost < cost:
+                break
+            step *= np.float32(np.clip(slope / 2 / (slope - trial_cost + cost - 1e-300), 0.1, 0.5))
+        else:
+            break
+        change, squared_length = trial_gradient - gradient, _dot(step, step)
+        if (curvature := _dot(step, change)) > 0:
+            history.append((step, change, 1 / curvature))
+            # Scale the guess so that it would have predicted this change (the usual choice for L-BFGS).
+            predicted = _dot(change, change / (energy.bending + np.float32(measure_curvature)))
+            measure_curvature *= float(np.clip(predicted / curvature, 0.3, 3))
+        spectrum, cost, gradient = trial, trial_cost, trial_gradient
+        calm = calm + 1 if squared_length < (_TOLERANCE * resolution) ** 2 * energy.lattice.size else 0
+        if calm == 2:
+            break
+    return spectrum
+
+
+def _lattices(fixed: Scene, moving: Scene, stiffness: float) -> list[tuple[float, Grid]]:
+    """Each level's resolution and lattice, coarse to fine. The lattices span one box, so spectra carry over."""
+    grid, ndim = fixed.image.grid, fixed.ndim
+    pixel = max(scene.image.grid.spacing.min() for scene in (fixed, moving))
+    box = np.ptp(grid.corners, axis=0)
+    spacing = max(2 * pixel, np.sqrt(stiffness * pixel), (box.prod() / _MAX_NODES) ** (1 / ndim))
+    resolution = max(pixel, spacing / 4)
+    low, box = grid.corners.min(0) - spacing / 2, box + spacing
+    levels = []
+    while not levels or resolution < fixed.radius / 6:
+        shape = np.array([fft.next_fast_len(max(int(np.ceil(side / spacing - 1e-6)), 4), real=True) for side in box])
+        levels.append(
+            (float(resolution), Grid(tuple(shape.tolist()), from_parts(np.diag(box / shape), low + box / shape / 2)))
+        )
+        resolution, spacing = 2 * resolution, 2 * spacing
+    return levels[::-1]
+
+
+def _refined(spectrum: np.ndarray, coarse: Grid, fine: Grid) -> np.ndarray:
+    """The same smooth field on a finer lattice."""
+    known = spectrum.reshape(-1, *coarse.volume_shape) * np.float32(np.sqrt(fine.size / coarse.size))
+    return np.pad(
+        known, [(0, 0), *((0, f - c) for f, c in zip(fine.volume_shape, coarse.volume_shape, strict=True))]
+    ).ravel()
+
+
+def _linear_share(source: np.ndarray, target: np.ndarray) -> float:
+    """How much of what any function of ``source`` can explain in ``target`` a rising straight line explains."""
+    groups = np.digitize(source, np.quantile(source, np.linspace(0, 1, 17)[1:-1]))
+    best = (np.bincount(groups, target) / np.maximum(np.bincount(groups), 1))[groups]
+    return max(float(np.cov(source, target)[0, 1]), 0) ** 2 / (source.var(dtype=float) * best.var() + 1e-300)
+
+
+def suitable_metric(fixed: Scene, moving: Scene, linear: LinearTransform) -> str:
+    """Local correlation for like contrasts, where each image's intensities rise with the other's; otherwise NMI."""
+    points, matrix = uniform_points(fixed.image.grid, 50_000), _between(fixed, moving, linear)
+    (in_fixed, near_fixed), (in_moving, near_moving) = (
+        fixed.coverage(np.eye(4), points),
+        moving.coverage(matrix, points),
+    )
+    points = points[:, in_fixed & in_moving & (near_fixed | near_moving)]
+    if points.shape[1] < 100:
+        return "nmi"
+    a, b = (
+        values_at(scene.pyramid.at(fixed.radius / 12), as_rows(apply_affine(placed, points.T)))
+        for scene, placed in ((fixed, np.eye(4)), (moving, matrix))
+    )
+    return "lncc" if min(_linear_share(a, b), _linear_share(b, a)) > _LIKE_CONTRAST else "nmi"
+
+
+def _between(fixed: Scene, moving: Scene, linear: LinearTransform) -> np.ndarray:
+    return lift(np.linalg.inv(moving.to_world) @ linear.matrix @ fixed.to_world)
+
+
+def _unfolded(energy: _Energy, spectrum: np.ndarray, resolution: float) -> np.ndarray:
+    """Press the penalty harder while any cell is near folding. Should that not do, shrink the field until none is."""
+    for attempt in count():
+        if penalise_folding(field := energy.field(spectrum), 0.0, np.zeros_like(field))[1] > _LEAST_ACCEPTED:
+            break
+        energy.folding_weight *= 6
+        spectrum = _descend(energy, spectrum, resolution, 10) if attempt < 5 else 0.9 * spectrum
+    return field
+
+
+def register_curvature(
+    fixed: Scene, moving: Scene, linear: LinearTransform, metric: str, tuning: Tuning, stiffness: float
+) -> DisplacementField:
+    """The displacement to apply to fixed points before ``linear``."""
+    levels, matrix = _lattices(fixed, moving, stiffness), _between(fixed, moving, linear)
+    concurrently(*(partial(scene.pyramid.build, [resolution for resolution, _ in levels]) for scene in (fixed, moving)))
+    finest, previous = levels[-1][0], levels[0][1]
+    spectrum = np.zeros(fixed.ndim * previous.size, np.float32)
+    for resolution, lattice in levels:
+        # Broad bends cost the regulariser almost nothing, so blurred images could pull a soft field anywhere.
+        energy = _Energy(lattice, stiffness * (resolution / finest) ** 1.5)
+        spectrum, previous = _refined(spectrum, previous, lattice), lattice
+        energy.attach(FieldLevel(fixed, moving, resolution, lattice, matrix, energy.field(spectrum), metric, tuning))
+        spectrum = _descend(energy, spectrum, resolution, _FINAL_ITERATIONS if resolution == finest else _ITERATIONS)
+    field = _unfolded(energy, spectrum, finest)
+    field[: fixed.ndim] *= lattice.spacing.astype(np.float32)[:, None, None, None]
+    return DisplacementField(field, Grid(lattice.shape, fixed.to_world @ lattice.affine))

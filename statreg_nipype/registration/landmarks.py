@@ -1,0 +1,34 @@
+"""Registration from corresponding points (Hahn 3.3.1)."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError, require_choice
+from ..core.geometry import from_parts
+from ..core.transforms import LinearTransform
+
+
+def register_landmarks(fixed: Any, moving: Any, transform: str = "rigid") -> LinearTransform:
+    """The least-squares "rigid", "similarity" or "affine" map from fixed to moving RAS points, given one a row.
+
+    It is never a reflection.
+    """
+    require_choice("transform", transform, ("rigid", "similarity", "affine"))
+    source, target = np.asarray(fixed, float), np.asarray(moving, float)
+    if source.shape != target.shape or source.shape[1:] not in ((2,), (3,)) or not np.isfinite(source + target).all():
+        raise InputError("landmarks are two equally long lists of points, each with 2 or 3 finite coordinates")
+    ndim = source.shape[1]
+    needed = ndim if transform == "affine" else ndim - 1
+    if any(len(p) <= needed or np.linalg.matrix_rank(p - p.mean(0), rtol=1e-6) < needed for p in (source, target)):
+        raise InputError(f"the landmarks are too few, or lie too flat, to fix a {transform} transform")
+    a, b = source - source.mean(0), target - target.mean(0)
+    if transform == "affine":
+        linear = np.linalg.lstsq(a, b)[0].T
+        if np.linalg.det(linear) <= 0:
+            raise InputError("the landmarks match only through a mirror; left and right may be swapped")
+    else:
+        left, strengths, right = np.linalg.svd(b.T @ a)
+        signs = np.append(np.ones(ndim - 1), np.sign(np.linalg.det(left @ right)))
+        linear = left * signs @ right * (strengths @ signs / (a**2).sum() if transform == "similarity" else 1)
+    return LinearTransform(from_parts(linear, target.mean(0) - linear @ source.mean(0)))

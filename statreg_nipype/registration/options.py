@@ -1,0 +1,9 @@
+"""The choices a caller has. They are kept apart from the engine so that --help need not load it."""
+
+TRANSFORMS = ("rigid", "affine", "curvature")
+LINEAR_STAGES = ("affine", "rigid", "none")
+LINEAR_METRICS = ("nmi", "mi", "cr", "ncc", "ssd", "ngf")
+CURVATURE_METRICS = ("lncc", "nmi", "mi", "ssd")
+METRICS = ("auto", *LINEAR_METRICS, "lncc")
+INTERPOLATIONS = ("auto", "linear", "nearest", "cubic")
+DEFAULT_STIFFNESS = 1.3  # mm

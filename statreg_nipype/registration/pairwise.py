@@ -1,0 +1,150 @@
+"""``register``: the way in to every pairwise method."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import AlignmentError, InputError, require_choice
+from ..core.fields import jacobian_determinant
+from ..core.image import Image
+from ..core.resampling import resample_image
+from ..core.threads import concurrently, use_threads
+from ..core.transforms import LinearTransform, Transform, chain, identity
+from ..density.joint import Tuning
+from ..io.images import like_source, load_image
+from ..io.transforms import load_transform
+from .linear import assess, register_linear
+from .options import CURVATURE_METRICS, DEFAULT_STIFFNESS, LINEAR_METRICS, LINEAR_STAGES, TRANSFORMS
+from .scene import Scene
+from .verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """A result. ``transform`` maps points of the fixed image to points of the moving image."""
+
+    transform: Transform
+    verdict: Verdict
+    model: str
+    metric: str
+    fixed: Image = field(repr=False)
+    moving: Image = field(repr=False)
+    callers_image: Any = field(default=None, repr=False)
+
+    @cached_property
+    def warped(self) -> Any:
+        """The moving image on the fixed image's grid, as the kind of object it was given as."""
+        return like_source(resample_image(self.moving, self.fixed, self.transform), self.callers_image)
+
+    @cached_property
+    def jacobian(self) -> Image:
+        """The local ratio of moving to fixed volume, on the fixed image's grid."""
+        return self.fixed.with_data(jacobian_determinant(self.transform, self.fixed.grid))
+
+    @property
+    def jacobian_range(self) -> tuple[float, float]:
+        return float(self.jacobian.data.min()), float(self.jacobian.data.max())
+
+    def require_trusted(self) -> None:
+        if not self.verdict.trusted:
+            raise AlignmentError(
+                f"{self.moving.name} could not be aligned with {self.fixed.name}: {self.verdict.reason}"
+            )
+
+
+def _check_comparable(fixed: Image, moving: Image) -> None:
+    if fixed.ndim != moving.ndim:
+        raise InputError(f"{fixed.name} is {fixed.ndim}-D but {moving.name} is {moving.ndim}-D")
+    same_hand = np.linalg.det(fixed.affine) * np.linalg.det(moving.affine) > 0
+    if (
+        fixed.ndim == 3
+        and not (fixed.oriented and moving.oriented)
+        and (fixed.oriented or moving.oriented or not same_hand)
+    ):
+        unknown, other = (moving, fixed) if fixed.oriented else (fixed, moving)
+        raise InputError(
+            f"{unknown.name}: it does not say which side is left, so it may be a mirror image of {other.name}; "
+            "state its orientation (--assume-orientation)"
+        )
+
+
+def _start(initial: Any, fixed: Image, moving: Image) -> LinearTransform:
+    start = identity(fixed.ndim) if initial is None else load_transform(initial, fixed=fixed, moving=moving)
+    if not isinstance(start, LinearTransform) or start.ndim != fixed.ndim or np.linalg.det(start.matrix) <= 0:
+        raise InputError(f"the initial transform must be a {fixed.ndim}-D rigid or affine transform with no mirroring")
+    return start
+
+
+def register(
+    fixed: Any,
+    moving: Any,
+    transform: str = "rigid",
+    metric: str = "auto",
+    *,
+    fixed_mask: Any = None,
+    moving_mask: Any = None,
+    initial: Any = None,
+    search: bool = True,
+    tuning: str = "KCR",
+    bins: int | None = None,
+    stiffness: float = DEFAULT_STIFFNESS,
+    linear: str = "affine",
+    assume_orientation: str | None = None,
+    num_threads: int | None = None,
+) -> Registration:
+    """Align ``moving`` with ``fixed``. Images and masks are anything that ``load_image`` takes.
+
+    Parameters
+    ----------
+    transform : "rigid", "affine" or "curvature" (a linear stage, then a dense field).
+    metric : "auto" is NMI, or local correlation for a field between like contrasts. Linear models also take "mi", "cr",
+        "ncc", "ssd" and "ngf"; curvature takes "lncc", "nmi", "mi" and "ssd".
+    fixed_mask, moving_mask : only where these are not zero counts.
+    initial : a linear transform to start from instead of the headers; anything that ``load_transform`` takes.
+    search : whether to try other starts as well.
+    tuning, bins : which of the thesis's K, C and R to use ("S" for none), and the number of bins (with R, the least).
+    stiffness : for curvature, the regulariser's length in mm; larger is smoother.
+    linear : for curvature, the stage before the field: "affine", "rigid" or "none".
+
+    The result's ``verdict`` says whether it can be trusted; ``require_trusted()`` raises if not.
+    """
+    curved = transform == "curvature"
+    require_choice("transform", transform, TRANSFORMS)
+    require_choice(f"{transform} metric", metric, ("auto", *(CURVATURE_METRICS if curved else LINEAR_METRICS)))
+    require_choice("linear stage", linear, LINEAR_STAGES)
+    if not 0 < stiffness < np.inf:
+        raise InputError(f"the stiffness must be a positive length in mm, not {stiffness}")
+    settings = Tuning.parse(tuning, bins)
+
+    def prepare(source: Any, mask: Any, role: str) -> tuple[Image, Scene]:
+        image = load_image(source, assume_orientation, f"the {role} image")
+        region = None if mask is None else load_image(mask, assume_orientation, f"the {role} mask")
+        if region:
+            _check_comparable(image, region)
+        return image, Scene(image, region)
+
+    with use_threads(num_threads):
+        (fixed_image, target), (moving_image, source) = concurrently(
+            lambda: prepare(fixed, fixed_mask, "fixed"), lambda: prepare(moving, moving_mask, "moving")
+        )
+        _check_comparable(fixed_image, moving_image)
+        start, model = _start(initial, fixed_image, moving_image), linear if curved else transform
+        if model == "none":
+            matrix, verdict = start, assess(target, source, start, settings)
+        else:
+            linear_metric = "nmi" if curved or metric == "auto" else metric
+            matrix, verdict = register_linear(target, source, model, linear_metric, settings, start, search)
+        found: Transform = matrix
+        if curved:
+            from .curvature import register_curvature, suitable_metric  # scipy.fft is slow to import
+
+            metric = suitable_metric(target, source, matrix) if metric == "auto" else metric
+            found = chain(register_curvature(target, source, matrix, metric, settings, stiffness), matrix)
+    if not verdict.trusted:
+        log.warning("The alignment cannot be trusted: %s.", verdict.reason)
+    return Registration(found, verdict, transform, metric.replace("auto", "nmi"), fixed_image, moving_image, moving)

@@ -1,0 +1,119 @@
+"""An image made ready for registration: checked, cleaned, centred on its object, and available at any resolution."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.filters import Pyramid, filter_axis, smooth
+from ..core.geometry import translation
+from ..core.image import Image
+from ..core.resampling import resample_image
+from ..core.sampling import sample_volume, scatter_points, uniform_points, values_at
+from ..density.quantiser import background_threshold
+
+MIN_VOXELS_AN_AXIS = 3
+_PROBES = 16384
+_UNMOVED = np.eye(4)[None]
+
+
+def checked(image: Image) -> Image:
+    """The image with background in place of NaN and infinity, or an error if there is nothing in it to align."""
+    if image.is_series:
+        raise InputError(f"{image.name}: it is a series of {image.data.shape[-1]} images; give one")
+    if min(image.grid.shape) < MIN_VOXELS_AN_AXIS:
+        size = " x ".join(map(str, image.grid.shape))
+        raise InputError(f"{image.name}: it is {size} voxels, and each axis needs at least {MIN_VOXELS_AN_AXIS}")
+    volume = image.volume
+    low, high = volume.min(), volume.max()
+    if not np.isfinite([low, high]).all():
+        finite = np.isfinite(volume)
+        if not finite.any():
+            raise InputError(f"{image.name}: the image is empty (no voxel is a number)")
+        known = volume[finite]
+        volume = np.where(finite, volume, np.float32(min(0, np.percentile(known[:: len(known) // _PROBES + 1], 1))))
+        low, high = volume.min(), volume.max()
+    if low == high:
+        cause = "empty (every voxel is 0)" if low == 0 else f"constant (every voxel is {low:g})"
+        raise InputError(f"{image.name}: the image is {cause}")
+    return image.with_volume(volume, image.grid)
+
+
+class Scene:
+    """Inside a scene the origin is the object's centre, so float32 stays exact however far off the header puts it."""
+
+    def __init__(self, image: Image, mask: Image | None = None) -> None:
+        image = checked(image)
+        self.name, self.ndim = image.name, image.ndim
+        middle = image.grid.centre
+        image = _shifted(image, middle)
+        points = uniform_points(image.grid, _PROBES)
+        values = values_at(image, points)
+        self.threshold = background_threshold(values)
+        on_object = values > self.threshold
+        self._empty_below = 0.15 * self.threshold + 0.85 * float(np.percentile(values, 5))
+        body = (points[:, on_object] if on_object.sum() > 16 else points)[: self.ndim].astype(float)
+        self.radius = float(np.sqrt(body.var(1).sum()))
+        # The thinnest extent of what it shows; beyond the object, a wider field of view shows no more.
+        self.depth = min(float((image.grid.shape * image.grid.spacing).min()), 3 * self.radius)
+        self.centre = middle + body.mean(1)
+        self.pyramid = Pyramid(_shifted(image, body.mean(1)))
+        self.mask = _shifted(_checked_mask(mask, self.ndim), self.centre) if mask else None
+        if self.mask and not self.allows(uniform_points(self.image.grid, 8 * _PROBES)).any():
+            raise InputError(f"{self.mask.name}: the mask covers nothing of {self.name}")
+
+    @property
+    def image(self) -> Image:
+        return self.pyramid.image
+
+    @cached_property
+    def to_world(self) -> np.ndarray:
+        return translation(self.centre)
+
+    def allows(self, points: np.ndarray, matrices: np.ndarray = _UNMOVED) -> np.ndarray:
+        """Which points, after each matrix, the mask lets a measure use."""
+        if not self.mask:
+            return np.ones((len(matrices), points.shape[1]), bool)
+        values, _, inside = sample_volume(self.mask.volume, self.mask.grid.to_index @ matrices, points)
+        return inside & (values > 0.5)
+
+    @cached_property
+    def _halo(self) -> Image:
+        return smooth(self.pyramid.at(self.radius / 12), self.radius / 6)
+
+    def coverage(self, matrix: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which points, after ``matrix``, the image and its mask cover; and which are on or near anything."""
+        covered = sample_volume(self.image.volume, (self.image.grid.to_index @ matrix)[None], points)[2][0]
+        near = sample_volume(self._halo.volume, (self._halo.grid.to_index @ matrix)[None], points)[0][0]
+        return covered & self.allows(points, matrix[None])[0], near > self._empty_below
+
+    def importance(self, resolution: float) -> Image:
+        """Where samples are worth spending: on edges most, but some all over the object."""
+        level = self.pyramid.at(resolution)
+        volume, squares = level.volume, np.float32(0)
+        for axis, size in enumerate(level.grid.spacing):
+            squares = squares + filter_axis(volume, 2 - axis, np.array([-1, 0, 1]) / size, -1) ** 2
+        strength, on_object = np.sqrt(squares), volume > self.threshold
+        # Noise and streaks in empty space are not edges.
+        some, above = strength.ravel()[::13], on_object.ravel()[::13]
+        if above.any() and not above.all():
+            strength = np.maximum(strength - min(2 * np.median(some[~above]), np.median(some[above]) / 2), 0)
+        weights = np.sqrt(strength * strength.mean()) + strength / 2 + strength.mean() * on_object + np.float32(1e-30)
+        if self.mask:
+            weights *= resample_image(smooth(self.mask, resolution), level.grid).volume
+        return level.with_volume(weights, level.grid)
+
+    def points(self, importance: Image, count: int) -> np.ndarray:
+        points = scatter_points(importance, count)
+        return np.ascontiguousarray(points[:, self.allows(points)[0]]) if self.mask else points
+
+
+def _shifted(image: Image, origin: np.ndarray) -> Image:
+    return replace(image, affine=translation(-origin) @ image.affine)
+
+
+def _checked_mask(mask: Image, ndim: int) -> Image:
+    if mask.is_series or mask.ndim != ndim:
+        raise InputError(f"{mask.name}: a mask must be one {ndim}-D image, like the image it belongs to")
+    return mask.with_volume((np.abs(mask.volume) > 0).astype(np.float32), mask.grid)

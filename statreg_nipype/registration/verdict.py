@@ -1,0 +1,112 @@
+"""Whether an alignment can be trusted. docs/methods.md gives the evidence behind the limits."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.image import Image
+from ..core.sampling import sample_volume
+from .level import Level
+from .measures import DensityMeasure
+from .optimiser import motion_basis, moved, point_moments
+
+MIN_OVERLAP = 0.15
+MIN_INFORMATION = 0.1
+MIN_SHARPNESS = 0.18
+MIN_EDGE_GAIN = 0.02
+MAX_STRETCH = 2.5
+CONVINCING_DEPENDENCE = 0.4  # images this alike match, even if they are too smooth or symmetric for a sharp optimum
+MAX_RIVAL = 0.9
+DECISIVE_LOSS = 0.1  # nats lost to a nudge; an optimum this sharp needs no support from edges or from the other starts
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The evidence on an alignment, and what follows from it."""
+
+    overlap: float
+    """The share of the samples that both images cover."""
+    information: float
+    """Mutual information, in nats."""
+    dependence: float
+    """That information as a share of the most there could be."""
+    sharpness: float
+    """The share of the information lost, on average, to a nudge of a sixth of the object's radius."""
+    edge_gain: float
+    """How much more parallel the images' edges are than after such a nudge (mean squared cosine)."""
+    rival: float
+    """The information of the best different alignment that another start led to, relative to this one's."""
+    stretch: float
+    """The largest factor by which a direction is stretched or shrunk."""
+
+    @property
+    def reason(self) -> str:
+        """Why the alignment is not trusted; empty if it is."""
+        if self.overlap < MIN_OVERLAP:
+            return f"the images barely overlap ({self.overlap:.0%} of the samples)"
+        if self.stretch > MAX_STRETCH:
+            return f"the best fit changes size {self.stretch:.1f}-fold, so the images seem to share no anatomy"
+        if self.information < MIN_INFORMATION:
+            return "one image says almost nothing about the other, so they seem to share no anatomy"
+        if self.dependence >= CONVINCING_DEPENDENCE:
+            return ""
+        if self.sharpness < MIN_SHARPNESS:
+            return "no alignment fits clearly better than those around it, so the images seem to share no anatomy"
+        if self.information * self.sharpness >= DECISIVE_LOSS:
+            return ""
+        if self.edge_gain < MIN_EDGE_GAIN:
+            return "their edges do not line up, so the images seem to share no anatomy"
+        if self.rival > MAX_RIVAL:
+            return "two different alignments fit about equally well, so the images may share no anatomy"
+        return ""
+
+    @property
+    def trusted(self) -> bool:
+        return not self.reason
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"trusted": self.trusted, "reason": self.reason} | {k: round(v, 4) for k, v in asdict(self).items()}
+
+
+def _density_measure(level: Level) -> DensityMeasure:
+    assert isinstance(level.measure, DensityMeasure)
+    return level.measure
+
+
+def shared_information(level: Level, matrices: np.ndarray) -> np.ndarray:
+    """Mutual information, discounted where it rests on few of the samples, so that a small overlap cannot win."""
+    values, _, inside = level.sample(matrices)
+    overlap = inside.mean(1)
+    return _density_measure(level).information(values, inside)[0] * np.minimum(overlap**0.25, 2 * overlap)
+
+
+def _edge_agreement(level: Level, matrices: np.ndarray, inside: np.ndarray, resolution: float) -> np.ndarray:
+    def gradients(image: Image, placed: np.ndarray) -> np.ndarray:
+        to_index = (image.grid.to_index @ placed).astype(np.float32)
+        found = to_index[:, :3, :3].transpose(0, 2, 1) @ sample_volume(image.volume, to_index, level.points)[1]
+        return found / (np.sqrt(np.einsum("kan,kan->kn", found, found))[:, None] + np.float32(1e-30))
+
+    fixed = gradients(level.fixed.pyramid.at(resolution), np.eye(4)[None])[0]
+    cosines = np.einsum("an,kan->kn", fixed, gradients(level.moving.pyramid.at(resolution), matrices))
+    return (cosines**2 * inside).sum(1) / np.maximum(inside.sum(1), 1)
+
+
+def judge(level: Level, matrix: np.ndarray, rival: float, coarsest: float) -> Verdict:
+    """Compare the alignment with those one and a half coarsest voxels away along each axis of translation and rotation."""
+    basis = motion_basis("rigid", level.fixed.ndim, point_moments(level.points))
+    directions = np.vstack([np.zeros(len(basis)), np.eye(len(basis)), -np.eye(len(basis))])
+    matrices = moved(matrix[None], basis, 1.5 * coarsest * directions)
+    values, _, inside = level.sample(matrices)
+    inside &= inside[0]
+    information, most = _density_measure(level).information(values, inside)
+    edges = _edge_agreement(level, matrices, inside, coarsest)
+    return Verdict(
+        overlap=float(inside[0].mean()),
+        information=float(information[0]),
+        dependence=float(information[0] / max(most[0], 1e-9)),
+        sharpness=float(1 - information[1:].mean() / max(information[0], 1e-9)),
+        edge_gain=float(edges[0] - edges[1:].mean()),
+        rival=rival,
+        stretch=float(np.exp(np.abs(np.log(np.linalg.svd(matrix[:3, :3], compute_uv=False))).max())),
+    )
