@@ -54,7 +54,12 @@ def rotation(vectors: np.ndarray) -> np.ndarray:
     return np.eye(3) + np.sin(angle) * axis + (1 - np.cos(angle)) * (axis @ axis)
 
 
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """The 3x3 orthogonal matrix nearest to a matrix's linear part."""
+    left, _, right = np.linalg.svd(lift(matrix)[:3, :3])
+    return left @ right
+
+
 def rotation_degrees(matrix: np.ndarray) -> float:
     """The angle of the rotation nearest to a matrix's linear part."""
-    left, _, right = np.linalg.svd(lift(matrix)[:3, :3])
-    return float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))))
+    return float(np.degrees(np.arccos(np.clip((np.trace(nearest_rotation(matrix)) - 1) / 2, -1, 1))))

@@ -52,12 +52,17 @@ def storable(image: Image) -> np.ndarray:
     return data.astype(np.uint8) if data.dtype == bool else data
 
 
-def orient(image: Image, codes: str) -> Image:
-    """Give an unoriented volume its sides. ``codes``, such as LPS, name where each stored axis points."""
+def axis_directions(codes: str) -> np.ndarray:
+    """Unit columns for ``codes``, such as LPS, which name where each stored axis points."""
     axes = [_AXIS_CODES.get(code, (-1, 0)) for code in codes.upper()]
     if sorted(axis for axis, _ in axes) != [0, 1, 2]:
         raise InputError(f"{codes!r} is not an orientation: give one of R/L, A/P and S/I for each axis, as in LPS")
+    return np.column_stack([sign * np.eye(3)[axis] for axis, sign in axes])
+
+
+def orient(image: Image, codes: str) -> Image:
+    """Give an unoriented volume its sides."""
+    directions = axis_directions(codes)
     if image.oriented or image.ndim == 2:
         return image
-    directions = np.column_stack([sign * np.eye(3)[axis] for axis, sign in axes])
     return replace(image, affine=from_parts(directions * image.grid.spacing), oriented=True)

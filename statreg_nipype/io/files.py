@@ -22,11 +22,15 @@ def stem(path: Path) -> str:
     return path.name[: len(path.name) - len(extension(path))]
 
 
+def require_present(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a library raises on a bad file into one line that names the file."""
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
+    require_present(path)
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path}: the file is empty")
     try:

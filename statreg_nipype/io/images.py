@@ -22,17 +22,22 @@ def library_of(source: Any) -> str:
     return next((name for name in ("nibabel", "SimpleITK", "itk") if name in packages), "")
 
 
+def is_dicom_path(path: Path) -> bool:
+    """DICOM files go by any name, so this is every folder, and every file not named as another format."""
+    return path.is_dir() or extension(path) not in (*nibabel_images.EXTENSIONS, *_ITK_READABLE)
+
+
 def _read(path: Path) -> Image:
     with reading(path, "an image"):
-        if path.is_file() and extension(path) in nibabel_images.EXTENSIONS:
+        if is_dicom_path(path):
+            from . import dicom
+
+            return dicom.read(path)
+        if extension(path) in nibabel_images.EXTENSIONS:
             return nibabel_images.read(path)
-        if path.is_file() and extension(path) in _ITK_READABLE:
-            from . import itk_images
+        from . import itk_images
 
-            return itk_images.read(path)
-        from . import dicom
-
-        return dicom.read(path)
+        return itk_images.read(path)
 
 
 def load_image(source: Any, assume_orientation: str | None = None, name: str = "image") -> Image:

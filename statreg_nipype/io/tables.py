@@ -45,12 +45,10 @@ def _heading(cell: str) -> str:
     return re.sub(r"\s*[(\[_ ]\s*mm\s*[)\]]?$", "", cell.strip().lstrip("#").strip().lower())
 
 
-def read_headed_rows(
-    path: Path, *layouts: Sequence[str]
-) -> tuple[list[str], list[int], list[tuple[int, list[str]]], str]:
+def read_headed_rows(path: Path, *layouts: Sequence[str]) -> tuple[list[str], list[int], list[tuple[int, list[str]]]]:
     """A user's table, from the first line that has every heading of one of the layouts.
 
-    Returns the headings, where that layout's columns are, the rows below with their line numbers, and the separator.
+    Returns the headings, where that layout's columns are, and the rows below with their line numbers.
     """
     with reading(path, "a table in UTF-8"):
         lines = path.read_text(encoding="utf-8-sig").splitlines()
@@ -67,7 +65,7 @@ def read_headed_rows(
                     )
                     rows = [(start + 1 + body.line_num, row) for row in body if "".join(row).strip()]
                     rows = [(n, row) for n, row in rows if row != header and not row[0].startswith("#")]
-                    return header, [names.index(name) for name in layout], rows, delimiter
+                    return header, [names.index(name) for name in layout], rows
     raise InputError(f"{path}: no line has the headings {', '.join(layouts[-1])}")
 
 
@@ -89,21 +87,21 @@ class PointTable:
         write_rows(path, [self.header, *rows], "," if Path(path).suffix.lower() == ".csv" else "\t")
 
 
+def parse_point(path: Path, line: int, row: list[str], header: list[str], columns: list[int]) -> np.ndarray:
+    if "".join(row[len(header) :]).strip():
+        raise InputError(f"{path}: line {line} has more cells than there are headings")
+    with suppress(ValueError, IndexError):
+        # No coordinate in mm needs a thousands separator, so a comma inside a cell is a decimal comma.
+        point = np.array([float(row[column].replace(",", ".").replace("\N{MINUS SIGN}", "-")) for column in columns])
+        if np.isfinite(point).all():
+            return point
+    raise InputError(f"{path}: line {line} does not give {len(columns)} numbers for a point")
+
+
 def read_points(path: PathLike) -> PointTable:
     """A table with columns x, y and (in 3-D) z."""
-    header, columns, rows, delimiter = read_headed_rows(Path(path), "xyz", "xy")
-    points = np.full((len(rows), len(columns)), np.nan)
-    for point, (line, row) in zip(points, rows, strict=True):
-        if "".join(row[len(header) :]).strip():
-            raise InputError(f"{path}: line {line} has more cells than there are headings (separator {delimiter!r})")
-        # No coordinate in mm needs a thousands separator, so a comma inside a cell is a decimal comma.
-        cells = [
-            row[column].replace(",", ".").replace("\N{MINUS SIGN}", "-") for column in columns if column < len(row)
-        ]
-        with suppress(ValueError):
-            point[: len(cells)] = [float(cell) for cell in cells]
-        if not np.isfinite(point).all():
-            raise InputError(f"{path}: line {line} does not give {len(columns)} numbers for a point")
+    header, columns, rows = read_headed_rows(Path(path), "xyz", "xy")
     if not rows:
         raise InputError(f"{path}: the table has no points")
+    points = np.array([parse_point(Path(path), line, row, header, columns) for line, row in rows])
     return PointTable(points, header, columns, [row for _, row in rows])

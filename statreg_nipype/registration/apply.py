@@ -1,6 +1,7 @@
 """``resample``: apply transforms that are already known."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from ..core.image import Image
 from ..core.resampling import resample_image
 from ..core.threads import use_threads
 from ..core.transforms import Transform, chain
-from ..io.images import like_source, load_image
+from ..io.files import PathLike, extension, protect_inputs
+from ..io.images import check_writable, like_source, load_image, save_image
+from ..io.tables import POINT_EXTENSIONS, read_points
 from ..io.transforms import load_transform
 from .options import INTERPOLATIONS
 
@@ -75,3 +78,24 @@ def resample(
     with use_threads(num_threads):
         mapping = load_chain(steps, invert, target, source) if steps else None
         return like_source(resample_image(source, target, mapping, interpolation, outside), image)
+
+
+def apply_to_file(
+    source: PathLike,
+    output: PathLike,
+    transforms: Sequence[Any],
+    invert: Sequence[bool] = (),
+    reference: PathLike | None = None,
+    **options: Any,
+) -> None:
+    """Bring an image, or a table of RAS points, into the reference's space. ``options`` are those of ``resample``."""
+    protect_inputs([Path(output)], [source, reference, *transforms])
+    if extension(Path(source)) in POINT_EXTENSIONS:
+        # Points travel against the direction in which an image's values are looked up.
+        table, backwards = read_points(source), [not flag for flag in invert or [False] * len(transforms)]
+        table.save(output, load_chain(transforms[::-1], backwards[::-1]).map_points(table.points))
+    elif reference is None:
+        raise InputError(f"{source}: to resample an image, give a reference image for the grid")
+    else:
+        check_writable(output)
+        save_image(resample(source, reference, list(transforms), invert=list(invert), **options), output)

@@ -109,7 +109,7 @@ class FieldLevel:
         ndim, image, to_world = fixed.ndim, moving.pyramid.at(resolution), lift(lattice.affine)
         self._volume, self._to_index = image.volume, image.grid.to_index @ matrix @ to_world
         each = int(np.clip(8 * round(lattice.voxel_volume / resolution**ndim / 8), 8, 64))
-        patterns = halton(ndim)[:, : 509 * each] + np.float32(0.5) * (np.arange(3) < ndim)[:, None]
+        patterns = halton(ndim)[:, : 401 * each] + np.float32(0.5) * (np.arange(3) < ndim)[:, None]
         self._offsets = np.ascontiguousarray(patterns, np.float32).reshape(3, -1, each)
         self._choose_cells(fixed, moving, lattice, matrix, field)
 

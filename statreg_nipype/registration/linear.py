@@ -30,6 +30,7 @@ class _Effort:
 _SCREENING = _Effort(800, 10, 8, 1.0, 0.1)
 _SHORTLIST = _Effort(2000, 16, 10, 0.5, 0.06)
 _CHOOSING = _Effort(6000, 32, 12, 0.5, 0.05)
+_COMPARING = _Effort(30_000, 32, 12, 0.5, 0.03)
 _APPROACH = _Effort(16_000, 32, 15, 0.3, 0.04, hold_overlap=True)
 _FINAL = _Effort(100_000, 256, 30, 0.25, 0.006, hold_overlap=True, regions_an_axis=2)
 _SHORTLISTED, _FINALISTS, _WIDE_SEARCH = 8, 3, 400
@@ -125,6 +126,11 @@ class _View:
                     break  # otherwise the overlap that was held is out of date
         return self._outward(found[0])
 
+    def compare(self, starts: list[LinearTransform]) -> np.ndarray:
+        found, resolution = np.array([self._inward(start) for start in starts]), self._levels[1]
+        level = self._level(resolution, _COMPARING, found)
+        return shared_information(level, self._descend(level, _COMPARING, found, self._model))
+
     def judge(self, transform: LinearTransform, rival: float) -> Verdict:
         matrix, coarsest = self._inward(transform), self._levels[0]
         return judge(self._level(self._levels[1], _CHOOSING, matrix[None]), matrix, rival, coarsest)
@@ -147,6 +153,11 @@ def _sample_moving(fixed: Scene, moving: Scene, metric: str) -> tuple[bool, bool
 def assess(fixed: Scene, moving: Scene, transform: LinearTransform, tuning: Tuning) -> Verdict:
     """The verdict on an alignment as it stands."""
     return _View(fixed, moving, _sample_moving(fixed, moving, "nmi")[1], "rigid", tuning).judge(transform, rival=0.0)
+
+
+def information_after_descent(fixed: Scene, moving: Scene, starts: list[LinearTransform]) -> np.ndarray:
+    """How well the best rigid fit near each start does, on the same samples. A start may be a reflection."""
+    return _View(fixed, moving, _sample_moving(fixed, moving, "nmi")[1], "rigid", Tuning()).compare(starts)
 
 
 def register_linear(

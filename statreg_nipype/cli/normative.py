@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from .shared import PATH
+
+
+@click.command()
+@click.argument("results", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The image to write, such as normative_sd.nii.gz.")
+def normative(results: tuple[Path, ...], output: Path) -> None:
+    """Map healthy variation from control pairs.
+
+    First run 'statreg spect' or 'statreg subtract' on at least five pairs of scans of healthy people, either scan of
+    a pair standing as the ictal one. RESULTS are those runs' output folders. Pass the image to --normative-sd.
+    """
+    from ..io.files import require_present
+    from ..io.images import check_writable, save_image
+    from ..spect.derivatives import StudyResults
+    from ..spect.normative import normative_sd
+
+    check_writable(output)
+    for folder in results:
+        require_present(folder)
+    save_image(normative_sd(study for folder in dict.fromkeys(results) for study in StudyResults.below(folder)), output)

@@ -1,0 +1,99 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..core.errors import InputError
+from ..registration import options as choices
+from .shared import PATH, orientation_option, progress, threads_option
+
+_PICTURE = "fit.png"
+
+
+@click.command()
+@click.argument("fixed", type=PATH)
+@click.argument("moving", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The folder for the results.")
+@click.option("-t", "--transform", type=click.Choice(choices.TRANSFORMS, False), default="rigid", show_default=True)
+@click.option(
+    "-m",
+    "--metric",
+    type=click.Choice(choices.METRICS, False),
+    default="auto",
+    show_default=True,
+    help="auto is NMI, or lncc for a field between like contrasts.",
+)
+@click.option("--fixed-mask", type=PATH, help="Only where this is not zero counts.")
+@click.option("--moving-mask", type=PATH, help="The same for the moving image.")
+@click.option("--initial", type=PATH, help="A linear transform to start from, ITK's or FSL's.")
+@click.option("--search/--no-search", default=True, show_default=True, help="Try other starts as well.")
+@click.option(
+    "--stiffness",
+    default=choices.DEFAULT_STIFFNESS,
+    show_default=True,
+    metavar="MM",
+    help="For curvature; larger is smoother.",
+)
+@click.option(
+    "--linear",
+    type=click.Choice(choices.LINEAR_STAGES, False),
+    default="affine",
+    show_default=True,
+    help="For curvature, the stage before the field.",
+)
+@click.option(
+    "--tuning",
+    default="KCR",
+    show_default=True,
+    help="Which of kernel widths (K), coincidence weighting (C) and requantisation (R) to use; S for none.",
+)
+@click.option("--bins", type=int, help="Histogram bins; with R, the least.")
+@click.option("--fsl", is_flag=True, help="Also write a linear transform as an FSL matrix.")
+@click.option("--keep-untrusted", is_flag=True, help="Write the results even if the alignment fails its checks.")
+@click.option("--overwrite", is_flag=True, help="Replace the results of another registration in the folder.")
+@orientation_option
+@threads_option
+def register(
+    fixed: Path, moving: Path, output: Path, fsl: bool, keep_untrusted: bool, overwrite: bool, **options: Any
+) -> None:
+    """Align MOVING with FIXED.
+
+    Writes the transform (ITK's format; it maps FIXED's points to MOVING's), the aligned image, the verdict, and a
+    picture of the fit. An alignment that cannot be trusted is an error.
+    """
+    from ..core.threads import concurrently, use_threads
+    from ..io.files import protect_inputs, staging
+    from ..registration import pairwise
+    from ..registration.outputs import CURVATURE_FILES, FSL_FILE, LINEAR_FILES, save_registration
+    from ..reports.fit import fit_picture
+
+    ours = [output / name for name in {*LINEAR_FILES.values(), *CURVATURE_FILES.values(), _PICTURE, FSL_FILE}]
+    protect_inputs(ours, [fixed, moving, *(options[key] for key in ("fixed_mask", "moving_mask", "initial"))])
+    if fsl and options["transform"] == "curvature":
+        raise InputError("an FSL matrix holds only a rigid or affine transform")
+    with progress(f"Registering ({options['transform']})"), use_threads(options["num_threads"]):
+        result = pairwise.register(fixed, moving, **options)
+        if not keep_untrusted:
+            result.require_trusted()
+        with staging(output) as scratch:
+            concurrently(
+                lambda: save_registration(result, scratch, fsl=fsl),
+                lambda: fit_picture(result).save(scratch / _PICTURE, compress_level=1),
+            )
+            _clear_earlier([path for path in ours if path.exists()], scratch, overwrite)
+    click.echo(
+        f"{'Aligned' if result.verdict.trusted else f'NOT TRUSTED: {result.verdict.reason}'}. Look at {output / _PICTURE}"
+    )
+
+
+def _clear_earlier(earlier: list[Path], scratch: Path, overwrite: bool) -> None:
+    """Running the same registration again is harmless; another one's results are not replaced unasked."""
+    for path in earlier:
+        if not (
+            overwrite or ((scratch / path.name).exists() and path.read_bytes() == (scratch / path.name).read_bytes())
+        ):
+            raise InputError(
+                f"{path.parent}: it holds other results ({path.name}); choose another folder or give --overwrite"
+            )
+    for path in earlier:
+        path.unlink()

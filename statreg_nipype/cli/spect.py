@@ -1,0 +1,122 @@
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..core.errors import InputError, StatregError
+from .shared import PATH, progress, show_findings, spect_options, spect_settings
+
+if TYPE_CHECKING:
+    from ..workflows import SpectSettings
+
+_LABEL_FLAGS = ("--participant-label", "--participant_label")
+_LEVELS = ("participant", "group")
+
+
+class _BidsApp(click.Command):
+    """BIDS Apps take several labels after one flag, which click does not."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for word in args:
+            if (
+                len(spread) > 1
+                and spread[-2] in _LABEL_FLAGS
+                and not word.startswith("-")
+                and set(_LEVELS) & set(spread)
+            ):
+                spread.append(_LABEL_FLAGS[0])
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+def run_participants(
+    folders: dict[str, Path],
+    output: Path,
+    settings: "SpectSettings",
+    work_dir: Path | None = None,
+    **filters: str | None,
+) -> None:
+    """Every subject is tried, whatever happens to the others."""
+    from ..io.bids import find_studies
+    from ..workflows.running import run_subject
+
+    failed = []
+    for number, (label, folder) in enumerate(folders.items(), 1):
+        try:
+            with progress(f"Analysing sub-{label} ({number} of {len(folders)})") as advance:
+                run_subject(label, partial(find_studies, folder, **filters), output, settings, work_dir, advance)
+            show_findings(output, label)
+        except StatregError as failure:
+            if len(folders) == 1:
+                raise
+            click.echo(f"sub-{label} failed: {failure}", err=True)
+            failed.append(f"sub-{label}")
+    if failed:
+        raise StatregError(f"{len(failed)} of {len(folders)} subjects failed: {', '.join(failed)}")
+
+
+@click.command(cls=_BidsApp)
+@click.argument("bids_dir", type=PATH)
+@click.argument("output", metavar="OUTPUT_DIR", type=PATH)
+@click.argument("level", type=click.Choice(_LEVELS, False))
+@click.option(
+    *_LABEL_FLAGS, "labels", multiple=True, metavar="LABEL...", help="Only these subjects, with or without 'sub-'."
+)
+@click.option(
+    "--interictal-filter",
+    metavar="ENTITIES",
+    help="Which interictal scan to use where there are several, such as run-2.",
+)
+@click.option("--mri-filter", metavar="ENTITIES", help="Which T1w to use where there are several, such as ses-preop.")
+@click.option(
+    "--skip-bids-validation",
+    "--skip_bids_validator",
+    is_flag=True,
+    expose_value=False,
+    help="Accepted for BIDS App runners; BIDS has no SPECT to validate.",
+)
+@spect_options
+def spect(
+    bids_dir: Path,
+    output: Path,
+    level: str,
+    labels: tuple[str, ...],
+    interictal_filter: str | None,
+    mri_filter: str | None,
+    work_dir: Path | None,
+    **options: Any,
+) -> None:
+    """Run SPECT subtraction on a BIDS-like data set.
+
+    Scans are files or DICOM folders named *_spect in spect/, or *_pet in pet/. Each is labelled ictal, postictal or
+    interictal by ses-, task- or acq-, or by SeizureState in its sidecar. A T1w in any session's anat/ is used.
+
+    'participant' writes sub-X.html and sub-X/ for each subject; 'group' then writes group.tsv and group.html.
+    """
+    from ..io.bids import subject_folders, subject_label
+    from ..io.files import protect_inputs
+
+    folders = subject_folders(bids_dir, [subject_label(word) for text in labels for word in text.split(",") if word])
+    for place in (output, work_dir or output):
+        if place.exists() and place.samefile(bids_dir):
+            raise InputError(
+                f"{place}: this is the input data set; write to another folder, such as {place / 'derivatives' / 'statreg'}"
+            )
+        protect_inputs([place], subject_folders(bids_dir).values())
+    if level == "group":
+        from ..reports.group import write_group
+
+        missing = [row["participant_id"] for row in write_group(output, list(folders)) if row["status"] != "finished"]
+        click.echo(f"Report: {output / 'group.html'}" + (f" (no result for {', '.join(missing)})" if missing else ""))
+    else:
+        run_participants(
+            folders,
+            output,
+            spect_settings(**options),
+            work_dir,
+            interictal_filter=interictal_filter,
+            mri_filter=mri_filter,
+        )
+        click.echo(f"Reports: {output / 'sub-*.html'}")

@@ -1,0 +1,21 @@
+"""Nipype interfaces. Each calls a plain function and writes in its node's folder."""
+
+import os
+
+os.environ.setdefault("NIPYPE_NO_ET", "1")  # otherwise Nipype contacts a server; it must be set before the import
+
+from .registration import AffineRegistration, ApplyTransform, CurvatureRegistration, RigidRegistration
+from .spect import CheckSides, PrepareScans, SPECTClusters, SPECTNormalization, SPECTSubtraction, TemplateRegistration
+
+__all__ = [
+    "AffineRegistration",
+    "ApplyTransform",
+    "CheckSides",
+    "CurvatureRegistration",
+    "PrepareScans",
+    "RigidRegistration",
+    "SPECTClusters",
+    "SPECTNormalization",
+    "SPECTSubtraction",
+    "TemplateRegistration",
+]

@@ -1,0 +1,42 @@
+"""What our interfaces share."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype.interfaces.base import BaseInterfaceInputSpec, Directory, File, SimpleInterface, isdefined, traits
+
+from .. import __version__
+from ..core.image import Image
+from ..core.threads import use_threads
+from ..io.images import save_image
+
+
+def image_input(desc: str, mandatory: bool = False) -> Any:
+    """An image file or a DICOM folder."""
+    return traits.Either(File(exists=True), Directory(exists=True), desc=desc, mandatory=mandatory)
+
+
+class Inputs(BaseInterfaceInputSpec):
+    num_threads = traits.Int(1, usedefault=True, nohash=True, desc="threads to use; a node's n_procs sets it")
+    version = traits.Str(__version__, usedefault=True, desc="in the hash, so that a new release runs the node again")
+
+
+class Interface(SimpleInterface):
+    def compute(self, folder: Path) -> dict[str, Any]:
+        """Do the work in ``folder`` and return the outputs. An ``Image`` is saved under its output's name."""
+        raise NotImplementedError
+
+    def given(self, name: str) -> Any:
+        """An input, or None if it is not set."""
+        value = getattr(self.inputs, name)
+        return value if isdefined(value) else None
+
+    def _run_interface(self, runtime: Any) -> Any:
+        folder = Path(runtime.cwd)
+        with use_threads(self.inputs.num_threads):
+            for name, value in self.compute(folder).items():
+                if isinstance(value, Image):
+                    save_image(value, folder / f"{name}.nii")
+                    value = folder / f"{name}.nii"
+                self._results[name] = str(value) if isinstance(value, Path) else value
+        return runtime

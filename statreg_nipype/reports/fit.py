@@ -1,0 +1,56 @@
+"""The picture of how well a registration fits."""
+
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image as Pillow
+
+from ..core.geometry import translation
+from ..core.image import Image
+from ..core.transforms import Transform
+from ..density.quantiser import background_threshold
+from ..registration.pairwise import Registration
+from .slices import CYAN, PLANES, RED, YELLOW, View, mosaic, outline, panel, ramp, window
+
+_GRID_LINES = 24
+
+
+def contour_rows(
+    views: list[View], fixed: Image, moving: Image, names: tuple[str, str], transform: Transform | None = None
+) -> list[list[Pillow.Image]]:
+    """Each image under the same contours, those of the moving one. They should follow the anatomy in both rows."""
+    slices = [(view.sample(fixed), view.sample(moving, transform)) for view in views]
+    values = np.concatenate([moved[np.isfinite(moved)] for _, moved in slices] + [np.zeros(1, np.float32)])
+    outer = background_threshold(values)
+    inner = background_threshold(np.append(values[values > outer], outer))
+    rows = []
+    for which, (image, name) in enumerate(zip((fixed, moving), names, strict=True)):
+        limits, row = window(image), []
+        for view, pair in zip(views, slices, strict=True):
+            rgb = outline(outline(ramp(pair[which], limits), pair[1] > inner, YELLOW), pair[1] > outer, RED)
+            row.append(panel(replace(view, caption=", ".join(filter(None, (name, view.caption)))), rgb))
+        rows.append(row)
+    return rows
+
+
+def _deformed_grid(view: View, result: Registration, step: float) -> Pillow.Image:
+    """Straight lines of the linearly aligned moving image, as the field bends them."""
+    moved = result.transform.parts[0].map_points(view.grid.points())
+    axes = view.grid.affine[:-1, :2] / view.grid.spacing[:2]
+    cells = np.floor(moved @ axes / step) @ [1, 1000]
+    rgb = ramp(view.sample(result.fixed), window(result.fixed)) // 2
+    return panel(replace(view, caption="deformed grid"), outline(rgb, cells.reshape(view.grid.shape[1::-1]), CYAN))
+
+
+def fit_picture(result: Registration, pixels: int = 360) -> Pillow.Image:
+    grid = result.fixed.grid
+    centre, width = np.append(grid.centre, 0)[:3], float(np.ptp(grid.corners, axis=0).max())
+    if grid.ndim == 2:
+        views = [View.of("axial", translation(centre), centre, width, 2 * pixels).flat()]
+    else:
+        views = [View.of(plane, translation(centre), centre, width, pixels) for plane in PLANES]
+        views = [view if result.fixed.oriented else replace(view, letters="??") for view in views]
+    rows = contour_rows(views, result.fixed, result.moving, ("fixed", "moving, aligned"), result.transform)
+    if result.model == "curvature":
+        rows.append([_deformed_grid(view, result, width / _GRID_LINES) for view in views])
+    return mosaic(rows if grid.ndim == 3 else [[row[0] for row in rows]])

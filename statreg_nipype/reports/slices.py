@@ -1,0 +1,133 @@
+"""Drawing slices. Every picture is radiological (the patient's right on the viewer's left) and says so by its letters."""
+
+import base64
+import io
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PIL import Image as Pillow
+from PIL import ImageDraw, ImageFont
+
+from ..core.geometry import apply_affine, from_parts, lower
+from ..core.image import Grid, Image
+from ..core.resampling import resample_image
+from ..core.transforms import Transform
+
+Colour = tuple[int, int, int]
+YELLOW, GREEN, RED, CYAN = (255, 225, 0), (70, 235, 110), (255, 80, 70), (90, 220, 255)
+HOT, COOL = ((190, 0, 0), (255, 120, 0), (255, 255, 120)), ((20, 40, 200), (0, 150, 255), (170, 255, 255))
+COUNTS = ((0, 0, 0), (50, 10, 110), (170, 40, 110), (245, 120, 30), (255, 255, 190))
+
+# For each plane: the directions of the picture's x and y (downwards), and the letters at its left and right edges.
+PLANES = {
+    "axial": ((-1, 0, 0), (0, -1, 0), "RL"),
+    "coronal": ((-1, 0, 0), (0, 0, -1), "RL"),
+    "sagittal": ((0, -1, 0), (0, 0, -1), "AP"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A square of pixels in the world. ``letters`` go at its left and right edges."""
+
+    grid: Grid
+    letters: str
+    caption: str = ""
+
+    @classmethod
+    def of(
+        cls, plane: str, frame: np.ndarray, through: np.ndarray, width: float, pixels: int, caption: str = ""
+    ) -> "View":
+        """A plane of the upright ``frame`` (4x4, to the world), through a world point, centred on the frame's origin."""
+        across, down, letters = PLANES[plane]
+        normal, step = np.cross(across, down), width / pixels
+        depth = apply_affine(np.linalg.inv(frame), through) @ normal
+        corner = depth * normal - (pixels - 1) / 2 * step * np.add(across, down)
+        return cls(
+            Grid((pixels, pixels, 1), frame @ from_parts(step * np.column_stack([across, down, normal]), corner)),
+            letters,
+            caption,
+        )
+
+    def flat(self) -> "View":
+        """An axial view as one of a 2-D image, which has no sides."""
+        return View(Grid(self.grid.shape[:2], lower(self.grid.affine, 2)), "", self.caption)
+
+    def sample(self, image: Image, transform: Transform | None = None, interpolation: str = "linear") -> np.ndarray:
+        """Values indexed [row, column]; NaN where the image has none."""
+        return resample_image(image, self.grid, transform, interpolation, outside=np.nan).volume[0]
+
+    def pixel_of(self, point: np.ndarray) -> tuple[float, float]:
+        column, row = apply_affine(np.linalg.inv(self.grid.affine), point)[:2]
+        return float(column), float(row)
+
+
+def window(image: Image) -> tuple[float, float]:
+    """The range of values worth showing."""
+    some = image.data[(slice(None, None, max(round((image.data.size / 1e5) ** (1 / image.ndim)), 1)),) * image.ndim]
+    low, high = np.percentile(some[np.isfinite(some)], [2, 99.7])
+    low = 0 if -0.2 * high < low < 0 else low  # reconstruction leaves air a little below zero
+    return float(low), float(max(high, low + 1e-30))
+
+
+def ramp(
+    values: np.ndarray, limits: tuple[float, float], colours: tuple[Colour, ...] = ((0, 0, 0), (255, 255, 255))
+) -> np.ndarray:
+    table = np.column_stack(
+        [np.interp(np.linspace(0, 1, 256), np.linspace(0, 1, len(colours)), c) for c in np.transpose(colours)]
+    )
+    shares = np.clip(np.nan_to_num((values - limits[0]) / (limits[1] - limits[0])), 0, 1)
+    return table.astype(np.uint8)[(255 * shares).astype(np.uint8)]
+
+
+def overlay_signed(
+    rgb: np.ndarray, values: np.ndarray, limits: tuple[float, float], opacity: float = 0.8
+) -> np.ndarray:
+    """Increases in hot colours and decreases in cool ones, from the lower limit up."""
+    for signed, colours in ((values, HOT), (-values, COOL)):
+        shown = signed >= limits[0]
+        rgb[shown] = (1 - opacity) * rgb[shown] + opacity * ramp(signed[shown], limits, colours)
+    return rgb
+
+
+def outline(rgb: np.ndarray, regions: np.ndarray, colour: Colour) -> np.ndarray:
+    """Draw where the value of ``regions`` changes."""
+    rgb[:-1, :-1][(regions[:-1, :-1] != regions[1:, :-1]) | (regions[:-1, :-1] != regions[:-1, 1:])] = colour
+    return rgb
+
+
+@cache
+def _font(size: int) -> Any:
+    return ImageFont.load_default(size)
+
+
+def panel(view: View, rgb: np.ndarray, mark: np.ndarray | None = None) -> Pillow.Image:
+    """Add the view's letters and caption, and cross hairs at a world point."""
+    picture = Pillow.fromarray(rgb)
+    draw, size = ImageDraw.Draw(picture), picture.width
+    if mark is not None:
+        x, y = view.pixel_of(mark)
+        for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            draw.line([x + dx * size / 30, y + dy * size / 30, x + dx * size / 8, y + dy * size / 8], GREEN)
+    style = {"fill": "white", "stroke_width": 2, "stroke_fill": "black"}
+    for letter, x, anchor in zip(view.letters, (4, size - 4), ("lt", "rt"), strict=False):
+        draw.text((x, 5), letter, font=_font(max(size // 15, 14)), anchor=anchor, **style)
+    draw.text((size / 2, size - 3), view.caption, font=_font(max(size // 24, 12)), anchor="md", **style)
+    return picture
+
+
+def mosaic(rows: list[list[Pillow.Image]]) -> Pillow.Image:
+    width, height = rows[0][0].size
+    sheet = Pillow.new("RGB", (width * max(map(len, rows)), height * len(rows)))
+    for j, row in enumerate(rows):
+        for i, picture in enumerate(row):
+            sheet.paste(picture, (i * width, j * height))
+    return sheet
+
+
+def data_uri(picture: Pillow.Image) -> str:
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=88, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()

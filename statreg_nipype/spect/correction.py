@@ -1,0 +1,30 @@
+"""The stiff curvature correction between two SPECT scans (Hahn 8.2.3)."""
+
+import numpy as np
+
+from ..core.filters import smooth
+from ..core.image import Image
+from ..core.resampling import resample_image
+from ..core.transforms import Transform
+from ..density.quantiser import background_threshold
+from .robust import robust_spread
+
+_SMOOTHING, _MARGIN = 10.0, 14.0  # mm FWHM
+_OUTLIER_SDS, _OUTLIER_CHANGE = 3.0, 0.08
+
+
+def agreement_mask(fixed: Image, moving: Image, transform: Transform | None = None) -> Image:
+    """Where two normalised scans agree, on the fixed scan's grid: all but the foci and a margin round them.
+
+    The correction measures only here. A field could otherwise shrink a focus, and the focus would bias it just as it
+    biases a rigid fit.
+    """
+    aligned = resample_image(moving, fixed, transform, outside=np.nan).data
+    change = smooth(fixed.with_data(np.nan_to_num(fixed.data - aligned)), _SMOOTHING).data
+    measured = np.isfinite(fixed.data - aligned)
+    tissue = measured & (fixed.data > background_threshold(np.nan_to_num(fixed.data)))
+    limit = max(_OUTLIER_SDS * robust_spread(change[tissue]), _OUTLIER_CHANGE * float(np.median(fixed.data[tissue])))
+    return fixed.with_data(
+        (smooth(fixed.with_data(np.abs(change) > limit), _MARGIN).data < 0.01)
+        & (smooth(fixed.with_data(measured), _SMOOTHING).data > 0.95)
+    )

@@ -1,0 +1,6 @@
+"""Prebuilt Nipype workflows."""
+
+from .. import interfaces  # noqa: F401 (first, to keep Nipype off the network)
+from .spect import SpectSettings, init_spect_subject_wf, init_spect_subtraction_wf
+
+__all__ = ["SpectSettings", "init_spect_subject_wf", "init_spect_subtraction_wf"]
