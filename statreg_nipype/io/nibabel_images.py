@@ -84,7 +84,7 @@ def _placement(source: Any, name: str) -> tuple[np.ndarray, bool]:
             return to_mm @ source.affine, True
         return to_mm @ from_parts(np.diag(spacing * [-1, -1, 1])), False
     if isinstance(header, nib.AnalyzeHeader):
-        return from_parts(np.diag(spacing * [-1, 1, 1])), False
+        return from_parts(np.diag(spacing * [-1, -1, 1])), False
     return source.affine, True
 
 
@@ -97,7 +97,10 @@ def from_nibabel(source: Any, name: str) -> Image:
     proxy = source.dataobj
     if not nib.is_proxy(proxy) or not hasattr(proxy, "get_unscaled"):
         return as_image(np.asarray(proxy), affine, oriented, name, frame_seconds=seconds)
-    return as_image(proxy.get_unscaled(), affine, oriented, name, (proxy.slope, proxy.inter), seconds)
+    scaling = proxy.slope, proxy.inter
+    if proxy.slope < 0 and not isinstance(source.header, nib.Nifti1Header):
+        scaling = 1, 0  # Analyze has no scale; SPM keeps one in a spare field, where other writers leave rubbish
+    return as_image(proxy.get_unscaled(), affine, oriented, name, scaling, seconds)
 
 
 def to_nibabel(image: Image) -> Any:

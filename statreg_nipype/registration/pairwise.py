@@ -60,12 +60,7 @@ class Registration:
 def _check_comparable(fixed: Image, moving: Image) -> None:
     if fixed.ndim != moving.ndim:
         raise InputError(f"{fixed.name} is {fixed.ndim}-D but {moving.name} is {moving.ndim}-D")
-    same_hand = np.linalg.det(fixed.affine) * np.linalg.det(moving.affine) > 0
-    if (
-        fixed.ndim == 3
-        and not (fixed.oriented and moving.oriented)
-        and (fixed.oriented or moving.oriented or not same_hand)
-    ):
+    if fixed.ndim == 3 and fixed.oriented != moving.oriented:
         unknown, other = (moving, fixed) if fixed.oriented else (fixed, moving)
         raise InputError(
             f"{unknown.name}: it does not say which side is left, so it may be a mirror image of {other.name}; "

@@ -14,7 +14,7 @@ from ..spect.derivatives import StudyResults, significant
 from .slices import data_uri
 from .spect_figures import DIFFERENCE_PERCENT, Z_RANGE, StudyFigures
 
-_MOST_PICTURED = 12
+_MOST_PICTURED = 20
 
 
 def place(cluster: dict[str, Any]) -> str:

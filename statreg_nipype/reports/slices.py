@@ -107,13 +107,14 @@ def panel(view: View, rgb: np.ndarray, mark: np.ndarray | None = None) -> Pillow
     """Add the view's letters and caption, and cross hairs at a world point."""
     picture = Pillow.fromarray(rgb)
     draw, size = ImageDraw.Draw(picture), picture.width
+    draw.rectangle([0, 0, size - 1, size - 1], outline=(110, 110, 110))  # so that no letter is read as a neighbour's
     if mark is not None:
         x, y = view.pixel_of(mark)
         for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1)):
             draw.line([x + dx * size / 30, y + dy * size / 30, x + dx * size / 8, y + dy * size / 8], GREEN)
     style = {"fill": "white", "stroke_width": 2, "stroke_fill": "black"}
-    for letter, x, anchor in zip(view.letters, (4, size - 4), ("lt", "rt"), strict=False):
-        draw.text((x, 5), letter, font=_font(max(size // 15, 14)), anchor=anchor, **style)
+    for letter, x, anchor in zip(view.letters, (size / 25, size - size / 25), ("lt", "rt"), strict=False):
+        draw.text((x, size / 25), letter, font=_font(max(size // 15, 14)), anchor=anchor, **style)
     draw.text((size / 2, size - 3), view.caption, font=_font(max(size // 24, 12)), anchor="md", **style)
     return picture
 

@@ -76,7 +76,8 @@ def subtract(
 
     change, level = (smooth_within(image, mask, smoothing)[mask] for image in (difference, ictal.with_data(mean)))
     level = level - np.abs(change) / 2  # the lower of the two scans, so that a focus does not raise its own noise
-    change = change - np.median(change)
+    # A mean at the mask's edge rests on fewer voxels, and is noisier by about this factor.
+    change = (change - np.median(change)) * smooth(ictal.with_data(mask), smoothing).data[mask] ** 0.25
     pattern = np.ones_like(change)
     if normative_sd:
         known = normative_sd.data > 0

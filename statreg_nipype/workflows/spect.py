@@ -163,7 +163,7 @@ def init_spect_subtraction_wf(
     normalised, between = (normalise, "normalized_image"), (rigid, "transform")
     if chosen.curvature:
         stiff = CurvatureRegistration(
-            metric="nmi", stiffness=SPECT_STIFFNESS, linear="none", output_warped_image=False, keep_untrusted=True
+            metric="ssd", stiffness=SPECT_STIFFNESS, linear="none", output_warped_image=False, keep_untrusted=True
         )
         between = (
             add(

@@ -1,0 +1,121 @@
+import json
+import shutil
+
+import pytest
+from support import assert_refused, statreg
+
+from statreg_nipype import InputError
+from statreg_nipype.io.bids import find_studies
+from statreg_nipype.io.tables import read_table
+
+
+def subject(root, *names, sidecars=None):
+    for name in names:
+        (root / "sub-01" / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / "sub-01" / name).touch()
+    for name, content in (sidecars or {}).items():
+        (root / "sub-01" / name).write_text(json.dumps(content))
+    return root / "sub-01"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "ses-{0}/spect/sub-01_ses-{0}_spect.nii.gz",
+        "spect/sub-01_task-{0}_spect.nii",
+        "pet/sub-01_acq-{0}_pet.nrrd",
+        "ses-{0}1/SPECT/sub-01_SPECT.NII",
+        "spect/sub-01_acq-{0}_spect/IM1",
+    ],
+)
+def test_states_are_found_by_whole_labels(tmp_path, pattern):
+    studies = find_studies(
+        subject(
+            tmp_path,
+            *map(pattern.format, ("ictal", "InterIctal", "postictal", "nonictal")),
+            "ses-mr/anat/sub-01_ses-mr_T1w.nii",
+        )
+    )
+    assert [study.state for study in studies] == ["ictal", "postictal"]
+    for study in studies:
+        assert "InterIctal" in str(study.interictal)
+        assert study.mri.name == "sub-01_ses-mr_T1w.nii"
+        assert "Inter" not in str(study.ictal)
+
+
+def test_a_sidecar_gives_the_state_and_the_delay(tmp_path):
+    sidecars = {
+        "spect/sub-01_run-1_spect.json": {"SeizureState": "inter-ictal"},
+        "spect/sub-01_run-2_spect.json": {"seizurestate": "Ictal", "InjectionDelay": "21 s"},
+    }
+    (study,) = find_studies(
+        subject(
+            tmp_path,
+            "spect/sub-01_run-1_spect.hdr",
+            "spect/sub-01_run-1_spect.img",
+            "spect/sub-01_run-2_spect.nii",
+            sidecars=sidecars,
+        )
+    )
+    assert (study.entities, study.injection_delay, study.interictal.suffix, study.mri) == ("run-2", 21, ".hdr", None)
+
+
+def test_an_ambiguous_pairing_lists_the_candidates_and_a_filter_settles_it(tmp_path):
+    folder = subject(
+        tmp_path,
+        "spect/sub-01_task-ictal_spect.nii",
+        *(f"spect/sub-01_task-interictal_run-{n}_spect.nii" for n in (1, 2)),
+    )
+    with pytest.raises(InputError, match="run-1_spect.nii.*run-2_spect.nii.*--interictal-filter"):
+        find_studies(folder)
+    assert "run-2" in find_studies(folder, interictal_filter="run-2")[0].interictal.name
+
+
+def test_each_session_keeps_its_own_baseline(tmp_path):
+    names = [
+        f"ses-{ses}/spect/sub-01_ses-{ses}_task-{state}_spect.nii" for ses in "ab" for state in ("ictal", "interictal")
+    ]
+    assert [study.interictal.parts[-3] for study in find_studies(subject(tmp_path, *names))] == ["ses-a", "ses-b"]
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["ses-ictal/spect/sub-01_ses-ictal_task-interictal_spect.nii"], "both ictal and interictal"),
+        (["ses-ictal/spect/sub-01_ses-interictal_spect.nii"], "different sessions"),
+        (["spect/sub-01_task-interictal_spect.nii"], "no ictal"),
+        (["spect/sub-01_task-ictal_spect.nii", "pet/sub-01_task-interictal_pet.nii"], "one tracer"),
+    ],
+)
+def test_layouts_that_cannot_be_paired(tmp_path, names, cause):
+    with pytest.raises(InputError, match=cause):
+        find_studies(subject(tmp_path, *names))
+
+
+def test_a_cohort_with_two_seizures_a_broken_subject_and_markup(tmp_path, files):
+    bids, out = tmp_path / "bids", tmp_path / "out"
+    for label in ("<b>x", "bad", "later"):
+        for name, source in (
+            ("task-ictal_run-1", files.ictal),
+            ("task-postictal_run-2", files.ictal),
+            ("task-interictal", files.interictal),
+        ):
+            (bids / f"sub-{label}/spect").mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, bids / f"sub-{label}/spect/sub-{label}_{name}_spect.nii.gz")
+    (bids / "sub-bad/spect/sub-bad_task-interictal_spect.nii.gz").write_bytes(b"")
+    run = statreg("spect", bids, out, "participant", "--participant_label", "bad", "sub-<b>x", "--n_cpus", 2)
+    assert_refused(run, "1 of 2", "sub-bad")
+    assert len(list((out / "sub-<b>x").rglob("*_clusters.tsv"))) == 2
+
+    assert statreg("spect", bids, out, "group").status == 0
+    rows = [(row["participant_id"], row["status"], row["side"]) for row in read_table(out / "group.tsv")]
+    assert rows == [
+        *[("sub-<b>x", "finished", "left")] * 2,
+        ("sub-bad", "failed", "n/a"),
+        ("sub-later", "not run", "n/a"),
+    ]
+    for page in ("group.html", "sub-<b>x.html"):
+        assert "<b>" not in (out / page).read_text()
+    assert "the interictal scan: the file is empty" in (out / "group.html").read_text()
+    assert_refused(statreg("spect", bids, bids, "participant"), "input data set")
+    assert_refused(statreg("spect", bids, out, "participant", "--participant-label", "99"), "no subject 99")

@@ -1,0 +1,235 @@
+"""Images as clinics have them give the clean file's voxels in the clean file's places."""
+
+import gzip
+import shutil
+from itertools import permutations, product
+
+import nibabel as nib
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from support import oblique_affine, texture, write_dicom_series, write_nm
+
+from statreg_nipype import Image, InputError, load_image, save_image
+from statreg_nipype.io.tables import read_points, write_rows
+from statreg_nipype.spect.scans import load_scan
+
+CLEAN = Image(np.rint(texture((44, 12, 10)).data), oblique_affine())
+ORDERS = [np.column_stack([axes, signs]) for axes in permutations(range(3)) for signs in product((1, -1), repeat=3)]
+
+
+def reordered(image, order):
+    turned = nib.Nifti1Image(image.data, image.affine).as_reoriented(order)
+    return Image(np.asarray(turned.dataobj), turned.affine)
+
+
+def _by_nibabel(kind, name):
+    def write(image, folder):
+        nib.save(kind(image.data.astype("f4"), image.affine), folder / name)
+        return folder / name
+
+    return write
+
+
+def _by_itk(name):
+    def write(image, folder):
+        sitk.WriteImage(
+            sitk.ReadImage(str(_by_nibabel(nib.Nifti1Image, "source.nii")(image, folder))), str(folder / name)
+        )
+        return folder / name
+
+    return write
+
+
+WRITERS = {
+    "nifti1": _by_nibabel(nib.Nifti1Image, "scan.nii.gz"),
+    "nifti2": _by_nibabel(nib.Nifti2Image, "scan.nii"),
+    "pair": _by_nibabel(nib.Nifti1Pair, "scan.img"),
+    "mgz": _by_nibabel(nib.MGHImage, "scan.mgz"),
+    "nrrd": _by_itk("scan.nrrd"),
+    "mhd": _by_itk("scan.mhd"),
+    "dicom": lambda image, folder: write_dicom_series(image, folder / "series"),
+    "nm": lambda image, folder: write_nm(image, folder / "scan.dcm"),
+}
+
+
+def assert_clean(path, atol=0.0):
+    image = load_scan(path)
+    assert np.allclose(image.data, CLEAN.data, atol=atol, rtol=0)
+    assert np.allclose(image.affine, CLEAN.affine, atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_in_all_48_axis_orders(tmp_path, kind):
+    for number, order in enumerate(ORDERS):
+        (folder := tmp_path / str(number)).mkdir()
+        assert_clean(WRITERS[kind](reordered(CLEAN, order), folder))
+
+
+@pytest.mark.parametrize("kind", ["nifti1", "nifti2", "pair", "mgz", "nrrd", "nm"])
+def test_upper_case_extensions_spaces_and_accents(tmp_path, kind):
+    (folder := tmp_path / "Señora Müller, 2.1").mkdir()
+    path = WRITERS[kind](CLEAN, folder)
+    for file in list(folder.iterdir()):
+        file.rename(folder / f"é 1.{file.name.upper()}")
+    assert_clean(folder / f"é 1.{path.name.upper()}")
+
+
+@pytest.mark.parametrize("variant", ["trailing", "qform", "sform", "metres", "microns", "scaled", "big-endian"])
+def test_nifti_variants(tmp_path, variant):
+    unit = {"metres": 1e-3, "microns": 1e3}.get(variant, 1)
+    affine = np.diag([unit, unit, unit, 1]) @ CLEAN.affine
+    header = nib.Nifti1Header(endianness=">" if variant == "big-endian" else "<")
+    image = nib.Nifti1Image(CLEAN.data[..., None, None] if variant == "trailing" else CLEAN.data, None, header)
+    image.set_qform(np.eye(4) if variant == "sform" else affine, int(variant != "sform"))
+    image.set_sform(np.eye(4) if variant == "qform" else affine, int(variant != "qform"))
+    image.header.set_xyzt_units({"metres": "meter", "microns": "micron"}.get(variant, "mm"))
+    image.set_data_dtype("i2" if variant == "scaled" else "f4")
+    nib.save(image, tmp_path / "scan.nii")
+    assert_clean(tmp_path / "scan.nii", atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mgz", "a.nrrd", "a.mha"])
+def test_what_we_write_comes_back(tmp_path, name):
+    save_image(CLEAN, tmp_path / name)
+    assert_clean(tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def _unoriented(kind, folder):
+    lps = Image(CLEAN.data, np.diag([-1.5, -2, 2.5, 1]))
+    if kind == "nm":
+        return write_nm(lps, folder / "scan.dcm", geometry=False)
+    if kind in ("mha", "nrrd"):
+        header = {
+            "mha": "NDims = 3\nDimSize = 44 12 10\nElementSpacing = 1.5 2 2.5\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n",
+            "nrrd": "NRRD0004\ntype: float\ndimension: 3\nsizes: 44 12 10\nspacings: 1.5 2 2.5\nendian: little\nencoding: raw\n\n",
+        }
+        (folder / f"scan.{kind}").write_bytes(header[kind].encode() + CLEAN.data.tobytes("F"))
+        return folder / f"scan.{kind}"
+    image = (nib.AnalyzeImage if kind == "analyze" else nib.Nifti1Pair)(CLEAN.data, None)
+    image.header.set_zooms((1.5, 2, 2.5))
+    nib.save(image, folder / "scan.hdr")
+    return folder / "scan.hdr"
+
+
+@pytest.mark.parametrize("kind", ["analyze", "codes-0", "nm", "mha", "nrrd"])
+def test_handedness_is_never_guessed(tmp_path, kind):
+    path = _unoriented(kind, tmp_path)
+    with pytest.raises(InputError, match="--assume-orientation"):
+        load_scan(path)
+    assert np.array_equal(load_scan(path, "las").data, CLEAN.data[::-1])
+    assert np.allclose(load_image(path).affine, np.diag([-1.5, -2, 2.5, 1]))
+    save_image(path, tmp_path / "copy.nii")
+    assert not load_image(tmp_path / "copy.nii").oriented
+
+
+def test_an_assumed_orientation_does_not_override_a_stated_one():
+    assert np.array_equal(load_image(CLEAN, "LPI").affine, CLEAN.affine)
+
+
+def test_rubbish_in_analyzes_spare_scale_field_does_not_invert_the_scan(tmp_path):
+    header = bytearray((path := _unoriented("analyze", tmp_path)).read_bytes())
+    header[112:116] = np.float32(-1.78).tobytes()
+    path.write_bytes(header)
+    assert np.array_equal(load_image(path).data, CLEAN.data)
+
+
+def test_forms_of_opposite_hands(tmp_path):
+    image = nib.Nifti1Image(CLEAN.data, CLEAN.affine)
+    image.set_qform(oblique_affine(flip=True), 1)
+    nib.save(image, tmp_path / "scan.nii")
+    with pytest.raises(InputError, match="opposite hands"):
+        load_image(tmp_path / "scan.nii")
+
+
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "dicom"])
+def test_truncated_files_are_named(tmp_path, kind):
+    path = WRITERS[kind](CLEAN, tmp_path)
+    data = path.with_suffix(".raw") if kind == "mhd" else path
+    data.write_bytes(data.read_bytes()[: data.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match=f"{path.name}.*truncated"):
+        load_image(path)
+
+
+def test_a_flipped_bit_in_a_gzip_file_is_noticed(tmp_path):
+    packed = bytearray(gzip.compress(nib.Nifti1Image(CLEAN.data, CLEAN.affine).to_bytes(), 0))
+    packed[2000] ^= 1
+    (tmp_path / "scan.nii.gz").write_bytes(packed)
+    with pytest.raises(InputError, match="damaged"):
+        load_image(tmp_path / "scan.nii.gz")
+
+
+def test_an_absurd_size_is_refused_from_the_header(tmp_path):
+    header = nib.Nifti1Header()
+    header.set_data_shape((30000, 30000, 30000))
+    header["vox_offset"] = 352
+    (tmp_path / "scan.nii").write_bytes(header.binaryblock + bytes(400))
+    with pytest.raises(InputError, match="limit"):
+        load_image(tmp_path / "scan.nii")
+
+
+def test_a_dicom_folder_with_strays(tmp_path):
+    folder = write_dicom_series(CLEAN, tmp_path / "study" / "series")
+    (folder / "notes.txt").write_text("called the patient")
+    (folder / ".DS_Store").write_bytes(bytes(300))
+    shutil.copy(folder / "IM3", folder / "IM3 copy")
+    write_nm(CLEAN, folder / "projections.dcm", kind="TOMO")
+    assert_clean(tmp_path / "study")
+    with pytest.raises(InputError, match="raw projections"):
+        load_image(folder / "projections.dcm")
+    write_nm(CLEAN, folder / "other.dcm")
+    with pytest.raises(InputError, match=r"several volumes.*MR, 10 slices.*NM, 10 slices") as failure:
+        load_image(folder)
+    assert "Doe" not in str(failure.value)
+
+
+def test_a_missing_slice(tmp_path):
+    folder = write_dicom_series(CLEAN, tmp_path)
+    sorted(folder.iterdir(), key=lambda file: pydicom.dcmread(file).ImagePositionPatient[2])[4].unlink()
+    with pytest.raises(InputError, match="missing"):
+        load_image(folder)
+
+
+def test_losslessly_compressed_dicom(tmp_path):
+    folder = write_dicom_series(CLEAN, tmp_path)
+    for file in folder.iterdir():
+        content = pydicom.dcmread(file)
+        content.compress(pydicom.uid.JPEGLSLossless, generate_instance_uid=False)
+        content.save_as(file)
+    assert_clean(folder)
+
+
+def test_a_real_nm_file_runs_against_its_normal(real_data):
+    image = load_image(real_data / "nm_dicom/Jaszack.dcm")
+    assert image.data.shape == (128, 128, 45)
+    assert np.allclose(image.affine[:3], [[-4.13, 0, 0, 0], [0, -4.13, 0, 264.32], [0, 0, -4.13, -165.2]], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,x,y,z\na,1.5,-2,3\nb,4,5,6\n",
+        "\ufeffLandmarks of 3 May\r\n\r\nName;X (mm);Y (mm);Z (mm)\r\na;1,5;-2;3\r\n;;;\r\nb;4;5;6\r\n",
+        "z\ty\tx\n3\t-2\t1.5\n\n6\t5\t4",
+        "# x  y  z\n 1.5  -2  3\n 4  5  6\n",
+    ],
+)
+def test_points_as_people_save_them(tmp_path, text):
+    (tmp_path / "points.csv").write_bytes(text.encode())
+    assert read_points(tmp_path / "points.csv").points.tolist() == [[1.5, -2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("x,y,z\n1,5,2,3\n", "line 2"), ("x,y,z\n1,2,3\n1,,3\n", "line 3"), ("1,2,3\n", "headings")]
+)
+def test_ambiguous_points_are_refused(tmp_path, text, cause):
+    (tmp_path / "points.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_points(tmp_path / "points.csv")
+
+
+def test_a_formula_stays_text_in_a_table(tmp_path):
+    write_rows(tmp_path / "table.tsv", [["=SUM(A1)", -1.5, None]])
+    assert (tmp_path / "table.tsv").read_text() == "'=SUM(A1)\t-1.5\tn/a\n"

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+from support import axial_slice, rigid_matrix
+
+from statreg_nipype import Image, InputError, register, resample, save_image
+from statreg_nipype.core.transforms import identity
+from statreg_nipype.spect.atlas import Atlas, load_mni_image
+from statreg_nipype.spect.clusters import find_clusters
+from statreg_nipype.spect.correction import agreement_mask
+from statreg_nipype.spect.normalisation import fit_intensity_map
+from statreg_nipype.spect.options import SPECT_STIFFNESS
+from statreg_nipype.spect.random_fields import RandomField
+from statreg_nipype.spect.simulation import Patient, centred_grid, random_warp, smooth_noise
+from statreg_nipype.spect.subtraction import subtract
+from statreg_nipype.spect.template import bundled
+
+GRID = centred_grid((56, 64, 52), (3.0, 3.0, 3.0))
+X, Y, Z = (axis.reshape(GRID.shape, order="F") for axis in GRID.points().T)
+BRAIN = Image((X / 70) ** 2 + (Y / 85) ** 2 + (Z / 65) ** 2 < 1, GRID.affine)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    """A noiseless scan whose grey matter is near 1."""
+    image = Patient(0, 0, 0).spect(noise=0, variation=0).image
+    return image.with_data(image.data / np.percentile(image.data, 99))
+
+
+def spot(image, centre, sigma=9.0):
+    squares = ((image.grid.points() - centre[: image.ndim]) ** 2).sum(1)
+    return np.exp(-squares / 2 / sigma**2).reshape(image.grid.shape, order="F").astype(np.float32)
+
+
+@pytest.mark.parametrize("focus", [0, 1.0])
+def test_normalisation_is_unbiased_by_noise_in_both_scans_or_a_large_focus(clean, focus):
+    random = np.random.default_rng(0)
+    a, b = (clean.data + 0.06 * smooth_noise(random, clean.grid, 8).data for _ in range(2))
+    ictal, interictal = (
+        clean.with_data(a * (1 + focus * (spot(clean, (-45, 0, 0), 22) > 0.5))),
+        clean.with_data((b + 0.2) * 400),
+    )
+    fit = fit_intensity_map(ictal, interictal)
+    assert (400 * fit.slope, fit.intercept) == (pytest.approx(1, abs=0.025), pytest.approx(-0.2, abs=0.025))
+    tissue = (a > 0.45) & (b > 0.45)
+    assert np.polyfit(b[tissue], a[tissue], 1)[0] < 0.93  # what plain regression makes of it
+
+
+@pytest.mark.parametrize("distortion", [0, 1.0])
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_figure_8_4(clean, ndim, distortion):
+    """With a focus in each scan, the curvature step lowers the edge artefacts and keeps the focus."""
+    image = axial_slice(clean, 30) if ndim == 2 else clean
+    first, second = 0.5 * spot(image, (-58, 0, 8)), 0.5 * spot(image, (45, -55, 8))
+    ictal, interictal = image.with_data(image.data + first), image.with_data(image.data + second)
+    if distortion:
+        interictal = resample(
+            interictal, image, random_warp(np.random.default_rng(1), image.grid, distortion, 250.0), "cubic"
+        )
+    rigid = register(ictal, interictal).transform
+    mask = agreement_mask(ictal, interictal, rigid)
+    curved = register(
+        ictal, interictal, "curvature", "ssd", stiffness=SPECT_STIFFNESS, linear="none", initial=rigid, fixed_mask=mask
+    )
+    before, after = (ictal.data - resample(interictal, ictal, step, "cubic").data for step in (rigid, curved.transform))
+    edge = (np.abs(image.data - 0.45) < 0.25) & (first + second < 0.002)
+    assert np.sqrt(np.mean(after[edge] ** 2)) < 0.9 * np.sqrt(np.mean(before[edge] ** 2))
+    assert (after * first).sum() / (first**2).sum() >= 0.95
+
+
+def test_the_smoothness_of_a_known_field():
+    assert RandomField.fit(smooth_noise(np.random.default_rng(0), GRID, 11.0), BRAIN.data).fwhm == pytest.approx(
+        11, rel=0.05
+    )
+
+
+def test_p_values_match_worsleys_table():
+    """For a sphere of 1000 ml at 20 mm FWHM, 5% lies near z = 4.16."""
+    radius = (3e6 / 4 / np.pi) ** (1 / 3) / 20
+    field = RandomField(20, (1, 4 * radius, 2 * np.pi * radius**2, 125), degrees_of_freedom=1e6)
+    assert field.p_fwe(4.16) == pytest.approx(0.05, abs=0.005)
+    assert (np.diff([field.p_fwe(z) for z in np.arange(0, 9, 0.1)]) <= 0).all()
+
+
+def noisy_pair(random, noise, level=1.0, extra=0.0):
+    level = level * BRAIN.data
+    return [
+        BRAIN.with_data(level * (1 + noise * (1 + extra) * smooth_noise(random, GRID, 11.0).data)) for _ in range(2)
+    ]
+
+
+def increases(pair, **options):
+    rows = find_clusters(subtract(*pair, BRAIN, **options), pair[1], identity(3), Atlas.load()).rows
+    return [row for row in rows if row["sign"] == "hyper" and row["p_fwe"] < 0.05]
+
+
+def test_false_alarms_stay_near_five_percent_at_any_noise_level():
+    random = np.random.default_rng(0)
+    alarms = [
+        bool(increases(noisy_pair(random, noise, 1 + 0.3 * X / 70))) for noise in (0.02, 0.05, 0.12) for _ in range(40)
+    ]
+    assert 0.005 < np.mean(alarms) <= 0.1
+
+
+def test_noise_follows_the_count_level_and_a_focus_does_not_inflate_it():
+    ictal, interictal = noisy_pair(np.random.default_rng(0), 0.05, 1 + 0.4 * X / 70)
+    plain = subtract(ictal, interictal, BRAIN)
+    low, high = (plain.z.data[BRAIN.data & half].std() for half in (X < -20, X > 20))
+    assert (low, high) == pytest.approx((1, 1), abs=0.15)
+    with_focus = subtract(ictal.with_data(ictal.data * (1 + spot(ictal, (0, 50, 0), 10))), interictal, BRAIN)
+    far = BRAIN.data & (Y < 0)
+    assert with_focus.z.data[far].std() == pytest.approx(plain.z.data[far].std(), rel=0.08)
+    assert with_focus.classic_z.data[far].std() < 0.88 * plain.classic_z.data[far].std()
+
+
+def test_healthy_variation_silences_a_region_that_always_varies():
+    restless = 3 * spot(BRAIN, (30, -50, 0), 18)
+    pairs = [noisy_pair(np.random.default_rng(seed), 0.04, extra=restless) for seed in range(8)]
+    assert sum(bool(increases(pair)) for pair in pairs) >= 4
+    assert sum(bool(increases(pair, normative_sd=BRAIN.with_data(1 + restless))) for pair in pairs) <= 1
+
+
+def test_cluster_rows_and_the_asymmetry_index():
+    ictal, interictal = noisy_pair(np.random.default_rng(0), 0.02)
+    ictal = ictal.with_data(ictal.data * (1 + 0.6 * spot(ictal, (27, -20, -15)) - 0.4 * spot(ictal, (-38, 40, 20), 12)))
+    found = find_clusters(subtract(ictal, interictal, BRAIN), interictal, identity(3), Atlas.load())
+    rise, fall = found.rows[:2]
+    assert (rise["sign"], rise["side"], rise["region"], fall["sign"], fall["side"]) == (
+        "hyper",
+        "right",
+        "Hippocampus",
+        "hypo",
+        "left",
+    )
+    assert [rise[axis] for axis in "xyz"] == pytest.approx([27, -20, -15], abs=2)
+    assert rise["change_percent"] > 0 > fall["change_percent"]
+    assert found.hypoperfusion_asymmetry > 80
+
+
+def test_a_users_atlas(tmp_path):
+    brain = bundled("brain_mask")
+    save_image(brain.with_data(brain.data * (1 + (np.arange(229) > 132))[:, None]), tmp_path / "halves.nii.gz")
+    assert Atlas.load(tmp_path / "halves.nii.gz").region_at(np.array([20, 30, 10])) == "label 2"
+    (tmp_path / "halves.tsv").write_text("My atlas\n\nIndex;Name\n1;back\n2;front\n")
+    assert Atlas.load(tmp_path / "halves.nii.gz").region_at(np.array([20, 30, 10])) == "front"
+    save_image(Image(brain.data, rigid_matrix([0, 0, 0], [0, 0, 0])), tmp_path / "elsewhere.nii.gz")
+    with pytest.raises(InputError, match="not in MNI space"):
+        Atlas.load(tmp_path / "elsewhere.nii.gz")
+
+
+def test_the_isas_image_is_put_back_in_mni_space(real_data):
+    image = load_mni_image(real_data / "isas/ISASHN_Standard_Deviation.nii.gz", least_cover=0.5)
+    assert (resample(image, bundled("brain_mask"), interpolation="nearest").data > 0)[
+        bundled("brain_mask").data > 0
+    ].mean() > 0.75

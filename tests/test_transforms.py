@@ -1,0 +1,207 @@
+"""Transforms and resampling against SimpleITK, nitransforms and, where they are installed, itk and ANTs."""
+
+import nibabel as nib
+import nitransforms
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from support import oblique_affine, planar_matrix, rigid_matrix, texture
+
+from statreg_nipype import Image, InputError, load_image, load_transform, resample, save_image
+from statreg_nipype.core.fields import jacobian_determinant
+from statreg_nipype.core.transforms import LinearTransform, chain
+from statreg_nipype.spect.simulation import random_warp
+
+LPS = np.array([-1, -1, 1])
+AFFINE = LinearTransform(rigid_matrix([5, -7, 9], [2, -1, 3]) @ np.diag([1.1, 0.95, 1, 1]))
+
+
+def curved(image):
+    linear = AFFINE if image.ndim == 3 else LinearTransform(planar_matrix(8, [2, -1]))
+    wide = image.grid.part(np.full(image.ndim, -6), np.array(image.grid.shape) + 6)
+    return chain(random_warp(np.random.default_rng(0), wide, 1.5, 30.0), linear)
+
+
+def saved_pair(folder, ndim=3, flip=False):
+    images = (
+        texture((30, 26, 22)[:ndim], 0, oblique_affine(ndim, flip)),
+        texture((34, 28, 20)[:ndim], 1, oblique_affine(ndim, flip)),
+    )
+    for image, name in zip(images, ("fixed", "moving"), strict=True):
+        save_image(image, folder / f"{name}.nii.gz")
+    return *images, str(folder / "fixed.nii.gz"), str(folder / "moving.nii.gz")
+
+
+def assert_same_image(ours, theirs, tolerance=0.02):
+    assert np.count_nonzero(ours) > ours.size / 4
+    assert np.mean(np.abs(ours - theirs) > tolerance) < 1e-3  # a voxel exactly on the edge may fall either way
+
+
+def itk_points(transform, points):
+    return np.array([transform.TransformPoint(point) for point in points * LPS]) * LPS
+
+
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize("ndim", [2, 3])
+@pytest.mark.parametrize(
+    "name", ["linear.tfm", "linear.mat", "linear.H5", "curved.h5", "curved.tfm", "curved.nii.gz", "curved.nrrd"]
+)
+def test_simpleitk_resamples_with_our_files_to_our_image(tmp_path, name, ndim, flip):
+    fixed, moving, *paths = saved_pair(tmp_path, ndim, flip)
+    transform, path = curved(fixed) if name.startswith("curved") else curved(fixed).parts[1], tmp_path / name
+    transform.save(path)
+    ours = resample(moving, fixed, transform).data
+    assert_same_image(ours, resample(paths[1], paths[0], path).data)
+    path = str(path.rename(tmp_path / name.lower()))
+    is_field = name.endswith(("gz", "nrrd"))
+    theirs = (
+        sitk.DisplacementFieldTransform(sitk.ReadImage(path, sitk.sitkVectorFloat64))
+        if is_field
+        else sitk.ReadTransform(path)
+    )
+    assert_same_image(
+        ours, sitk.GetArrayFromImage(sitk.Resample(sitk.ReadImage(paths[1]), sitk.ReadImage(paths[0]), theirs)).T
+    )
+
+
+def spline(order):
+    domain = sitk.Image(30, 30, 30, sitk.sitkUInt8)
+    domain.SetOrigin((-40, -40, -40))
+    domain.SetSpacing((3, 3, 3))
+    domain.SetDirection(rigid_matrix([5, 10, 15], [0, 0, 0])[:3, :3].ravel())
+    transform = sitk.BSplineTransformInitializer(domain, (3, 4, 3), order)
+    transform.SetParameters(np.random.default_rng(0).normal(0, 1.5, transform.GetNumberOfParameters()))
+    return transform
+
+
+FOREIGN = {
+    "euler": lambda: sitk.Euler3DTransform((10, -20, 30), 0.1, -0.2, 0.3, (1, 2, 3)),
+    "versor": lambda: sitk.VersorRigid3DTransform((0, 0.6, 0.8), 0.4, (1, 2, 3), (10, -20, 30)),
+    "similarity": lambda: sitk.Similarity3DTransform(1.2, (0, 0, 1), 0.3, (1, 2, 3), (5, 6, 7)),
+    "translation": lambda: sitk.TranslationTransform(3, (1, 2, 3)),
+    "cubic": lambda: spline(3),
+    "quadratic": lambda: spline(2),
+    "composite": lambda: sitk.CompositeTransform([FOREIGN["euler"](), spline(3), FOREIGN["translation"]()]),
+}
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+@pytest.mark.parametrize("extension", [".tfm", ".h5"])
+def test_itks_own_transforms_load_with_their_centres(tmp_path, kind, extension):
+    theirs, points = FOREIGN[kind](), np.random.default_rng(0).uniform(-60, 60, (200, 3))
+    sitk.WriteTransform(theirs, path := str(tmp_path / f"theirs{extension}"))
+    ours = load_transform(path)
+    assert np.allclose(ours.map_points(points), itk_points(theirs, points), atol=1e-5)
+    assert np.allclose(itk_points(ours.to_sitk(), points), itk_points(theirs, points), atol=1e-5)
+    assert np.allclose(ours.inverse().map_points(ours.map_points(points / 5)), points / 5, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("interpolation", "theirs"),
+    [("linear", sitk.sitkLinear), ("nearest", sitk.sitkNearestNeighbor), ("cubic", sitk.sitkBSpline)],
+)
+@pytest.mark.parametrize("kind", ["translation", "cubic"])
+def test_interpolations_match_simpleitks_and_keep_the_callers_kind(tmp_path, kind, interpolation, theirs):
+    fixed, moving = map(sitk.ReadImage, saved_pair(tmp_path)[2:])
+    ours, expected = (
+        resample(moving, fixed, FOREIGN[kind](), interpolation),
+        sitk.Resample(moving, fixed, FOREIGN[kind](), theirs),
+    )
+    assert_same_image(sitk.GetArrayFromImage(ours), sitk.GetArrayFromImage(expected))
+    assert ours.GetOrigin() + ours.GetDirection() == pytest.approx(fixed.GetOrigin() + fixed.GetDirection(), abs=1e-5)
+
+
+@pytest.mark.parametrize("flips", [(False, False), (False, True), (True, False)])
+def test_fsl_and_itk_files_agree_with_nitransforms(tmp_path, flips):
+    fixed, moving = (
+        nib.Nifti1Image(
+            np.ones((9 + k, 8, 7), "f4"), np.diag([-2 if flip else 2, 3, 4, 1]) @ rigid_matrix([0, 0, 0], [k, 2, 3])
+        )
+        for k, flip in enumerate(flips)
+    )
+    AFFINE.save(tmp_path / "flirt.mat", format="fsl", fixed=fixed, moving=moving)
+    AFFINE.save(tmp_path / "itk.tfm")
+    assert np.allclose(
+        nitransforms.linear.load(tmp_path / "flirt.mat", "fsl", fixed, moving).matrix, AFFINE.matrix, atol=1e-4
+    )
+    assert np.allclose(nitransforms.linear.load(tmp_path / "itk.tfm", "itk").matrix, AFFINE.matrix, atol=1e-4)
+    assert np.allclose(load_transform(tmp_path / "flirt.mat", fixed, moving).matrix, AFFINE.matrix)
+    with pytest.raises(InputError, match="FSL"):
+        load_transform(tmp_path / "flirt.mat")
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_inverse_and_jacobian_of_a_field(tmp_path, ndim):
+    fixed, _, path, _ = saved_pair(tmp_path, ndim)
+    transform, points = curved(fixed), fixed.grid.points()[::7]
+    transform.inverse().save(tmp_path / "inverse.nii.gz")
+    for inverse, tolerance in ((transform.inverse(), 0.1), (load_transform(tmp_path / "inverse.nii.gz"), 0.2)):
+        assert np.abs(inverse.map_points(transform.map_points(points)) - points).max() < tolerance
+    assert transform.inverse().inverse().parts[0] is transform.parts[0]
+    plain = texture((20, 20, 20)[:ndim], affine=np.diag([-1, -1, 1][:ndim] + [1])).grid  # where ITK's filter is right
+    field = sitk.TransformToDisplacementField(
+        transform.to_sitk(), size=plain.shape, outputOrigin=[0] * ndim, outputSpacing=[1] * ndim
+    )
+    theirs, inner = sitk.GetArrayFromImage(sitk.DisplacementFieldJacobianDeterminant(field)).T, (slice(1, 8),) * ndim
+    assert np.abs(jacobian_determinant(transform, plain) - theirs)[inner].mean() < 0.01
+
+
+def test_chains_inverses_and_series(tmp_path):
+    fixed, moving, *_ = saved_pair(tmp_path)
+    field, linear = curved(fixed).parts
+    expected = resample(moving, fixed, curved(fixed)).data
+    assert_same_image(resample(moving, fixed, [field, linear.inverse()], invert=[False, True]).data, expected)
+    assert_same_image(resample(moving, fixed, [linear.inverse(), field.inverse()], invert=True).data, expected)
+    series = nib.Nifti1Image(np.stack([moving.data, 2 * moving.data], -1), moving.affine)
+    series.header.set_zooms((*series.header.get_zooms()[:3], 2.5))
+    result = resample(series, fixed, curved(fixed))
+    assert_same_image(result.get_fdata()[..., 1], 2 * expected)
+    assert result.header.get_zooms()[3] == 2.5
+
+
+@pytest.mark.parametrize("values", [np.array([0, 3, 90], "u1"), np.array([0, 2**24 + 1, 2**30 + 3], "i4")])
+def test_label_maps_keep_their_labels_and_type_by_default(tmp_path, values):
+    image = texture((40, 40, 30), sigma=5)
+    nib.save(nib.Nifti1Image(values[np.digitize(image.data, [90, 115])], np.eye(4)), tmp_path / "labels.nii")
+    save_image(resample(tmp_path / "labels.nii", image, AFFINE), tmp_path / "out.nii")
+    written = np.asarray(nib.load(tmp_path / "out.nii").dataobj)
+    assert (written.dtype, np.unique(written).tolist()) == (values.dtype, values.tolist())
+    scan = Image(np.rint(image.data * 10), np.eye(4))
+    assert np.array_equal(resample(scan, image, AFFINE).data, resample(scan, image, AFFINE, "linear").data)
+
+
+def test_bad_transform_files(tmp_path):
+    for name, text in (
+        ("a.tfm", "#Insight Transform File V1.0\nTransform: Nonsense"),
+        ("b.txt", "1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1"),
+        ("c.h5", "x"),
+    ):
+        (tmp_path / name).write_text(text)
+        with pytest.raises(InputError, match=name):
+            load_transform(tmp_path / name)
+    with pytest.raises(InputError, match="not an ITK displacement field"):
+        load_transform(saved_pair(tmp_path)[2])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_itk_takes_our_transforms_and_images(tmp_path):
+    itk = pytest.importorskip("itk")
+    fixed, moving, *paths = saved_pair(tmp_path, flip=True)
+    reference, source = (itk.imread(path, itk.F) for path in paths)
+    assert np.allclose(load_image(source).affine, moving.affine, atol=1e-4)
+    for transform in (AFFINE, curved(fixed)):
+        theirs = itk.resample_image_filter(
+            source, transform=transform.to_itk(), use_reference_image=True, reference_image=reference
+        )
+        ours = resample(source, reference, transform.to_itk())
+        assert_same_image(itk.array_from_image(ours), itk.array_from_image(theirs))
+        assert np.allclose(load_image(ours).affine, fixed.affine, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["linear.mat", "linear.tfm", "curved.h5", "curved.nii.gz"])
+def test_ants_resamples_with_our_files_to_our_image(tmp_path, name):
+    ants = pytest.importorskip("ants")
+    fixed, moving, *paths = saved_pair(tmp_path, flip=True)
+    (transform := curved(fixed) if name.startswith("curved") else AFFINE).save(tmp_path / name)
+    theirs = ants.apply_transforms(*map(ants.image_read, paths), [str(tmp_path / name)], whichtoinvert=[False])
+    assert_same_image(resample(moving, fixed, transform).data, theirs.numpy())
