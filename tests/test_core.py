@@ -53,7 +53,7 @@ def test_interpolation_and_its_gradient_match_scipy(shape):
 def test_smoothing_matches_scipy():
     image = texture((30, 26, 22), affine=oblique_affine(), sigma=0.5)
     expected = ndimage.gaussian_filter(image.data, 8 / FWHM_PER_SIGMA / image.grid.spacing, mode="nearest")
-    assert np.allclose(smooth(image, 8.0).data, expected, atol=0.05)
+    assert np.allclose(smooth(image, 8.0, reach=4.5).data, expected, atol=0.05)
 
 
 def test_the_pyramid_leaves_thick_slices_and_moves_nothing():

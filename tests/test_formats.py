@@ -4,6 +4,7 @@ import gzip
 import shutil
 from itertools import permutations, product
 
+import gdcm
 import nibabel as nib
 import numpy as np
 import pydicom
@@ -195,8 +196,16 @@ def test_a_missing_slice(tmp_path):
 def test_losslessly_compressed_dicom(tmp_path):
     folder = write_dicom_series(CLEAN, tmp_path)
     for file in folder.iterdir():
+        reader, change = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax()
+        reader.SetFileName(str(file))
+        assert reader.Read()
+        change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLosslessProcess14_1))
+        change.SetInput(reader.GetImage())
+        assert change.Change()
+        stream = change.GetOutput().GetDataElement().GetSequenceOfFragments().GetFragment(0).GetByteValue().GetBuffer()
         content = pydicom.dcmread(file)
-        content.compress(pydicom.uid.JPEGLSLossless, generate_instance_uid=False)
+        content.PixelData = pydicom.encaps.encapsulate([stream.encode("utf-8", "surrogateescape")])
+        content.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
         content.save_as(file)
     assert_clean(folder)
 

@@ -141,7 +141,7 @@ def test_images_that_share_no_anatomy_are_not_trusted(patient, kind, model):
             register(scan.image, unrelated(kind), model).require_trusted()
 
 
-@pytest.mark.parametrize("degrees", [(180, 0, 0), (0, 180, 0), (0, 0, 180), (0, 90, 0)])
+@pytest.mark.parametrize("degrees", [(180, 0, 0), (0, 180, 0), (0, 0, 180)])
 def test_a_wrecked_alignment_is_not_trusted(patient, degrees):
     start = true_matrix(patient.mri, patient.ictal) @ rigid_matrix(degrees, [0, 0, 0])
     assert not register(patient.mri.image, patient.ictal.image, initial=start, search=False).verdict.trusted

@@ -8,11 +8,11 @@ Nipype's own TSNR node averages a 4-D series; we align the mean with a T1, and r
 import sys
 from pathlib import Path
 
-from statreg_nipype.interfaces import ApplyTransform, RigidRegistration
-
 # isort: split (ours come first, which keeps Nipype from contacting its server)
 from nipype import DataSink, Node, Workflow
 from nipype.algorithms.confounds import TSNR
+
+from statreg_nipype.interfaces import ApplyTransform, RigidRegistration
 
 
 def build(t1: Path, series: Path, output: Path) -> Workflow:

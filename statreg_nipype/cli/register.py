@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from ..core.errors import InputError
+from ..io.files import protect_inputs, same_result, staging
 from ..registration import options as choices
 from .shared import PATH, orientation_option, progress, threads_option
 
@@ -62,7 +63,6 @@ def register(
     picture of the fit. An alignment that cannot be trusted is an error.
     """
     from ..core.threads import concurrently, use_threads
-    from ..io.files import protect_inputs, staging
     from ..registration import pairwise
     from ..registration.outputs import CURVATURE_FILES, FSL_FILE, LINEAR_FILES, save_registration
     from ..reports.fit import fit_picture
@@ -89,9 +89,7 @@ def register(
 def _clear_earlier(earlier: list[Path], scratch: Path, overwrite: bool) -> None:
     """Running the same registration again is harmless; another one's results are not replaced unasked."""
     for path in earlier:
-        if not (
-            overwrite or ((scratch / path.name).exists() and path.read_bytes() == (scratch / path.name).read_bytes())
-        ):
+        if not (overwrite or same_result(path, scratch / path.name)):
             raise InputError(
                 f"{path.parent}: it holds other results ({path.name}); choose another folder or give --overwrite"
             )

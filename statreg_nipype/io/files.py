@@ -1,5 +1,6 @@
 """Opening and writing files. Nothing half-written ever stands under its final name."""
 
+import filecmp
 import json
 import os
 import tempfile
@@ -75,6 +76,12 @@ def write_json(path: PathLike, content: Any) -> None:
 def read_json(path: PathLike) -> dict[str, Any]:
     with reading(Path(path), "JSON"):
         return dict(json.loads(Path(path).read_bytes()))
+
+
+def same_result(first: Path, second: Path) -> bool:
+    """Whether two of our outputs are alike. HDF5 and DICOM files hold the time, and follow from the files beside them."""
+    both = first.is_file() and second.is_file()
+    return both and (extension(first) in (".h5", ".dcm") or filecmp.cmp(first, second, shallow=False))
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[PathLike | None]) -> None:

@@ -42,7 +42,7 @@ def read_table(path: PathLike) -> list[dict[str, str]]:
 
 
 def _heading(cell: str) -> str:
-    return re.sub(r"\s*[(\[_ ]\s*mm\s*[)\]]?$", "", cell.strip().lstrip("#").strip().lower())
+    return re.sub(r"\s*[(\[_ ]\s*mm\s*[)\]]?$", "", cell.strip().lower())
 
 
 def read_headed_rows(path: Path, *layouts: Sequence[str]) -> tuple[list[str], list[int], list[tuple[int, list[str]]]]:
@@ -54,7 +54,7 @@ def read_headed_rows(path: Path, *layouts: Sequence[str]) -> tuple[list[str], li
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     for start, line in enumerate(lines):
         for delimiter in "\t,;| ":
-            header = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+            header = next(csv.reader([line.lstrip("#").strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
             names = [_heading(cell) for cell in header]
             for layout in layouts:
                 if all(name in names for name in layout):

@@ -12,16 +12,15 @@ import numpy as np
 from scipy import fft
 
 from ..core.fields import DisplacementField
-from ..core.geometry import apply_affine, from_parts, lift
+from ..core.geometry import from_parts
 from ..core.image import Grid
 from ..core.jit import kernel
-from ..core.sampling import as_rows, uniform_points, values_at
 from ..core.threads import concurrently, thread_count
 from ..core.transforms import LinearTransform
 from ..density.joint import Tuning
-from .field_level import FieldLevel
+from .field_level import FieldLevel, NothingToDeform
 from .folding import penalise_folding
-from .scene import Scene
+from .scene import Scene, centred_matrix
 
 _MAX_NODES = 1.3e6
 _MEMORY = 6
@@ -29,7 +28,6 @@ _FOLDING_WEIGHT = 3.0
 _ITERATIONS, _FINAL_ITERATIONS = 40, 20
 _TOLERANCE = 0.005  # a root mean square step, in units of the resolution
 _LEAST_ACCEPTED = 0.05  # Jacobian determinant
-_LIKE_CONTRAST = 0.83
 
 
 @kernel
@@ -150,34 +148,6 @@ def _refined(spectrum: np.ndarray, coarse: Grid, fine: Grid) -> np.ndarray:
     ).ravel()
 
 
-def _linear_share(source: np.ndarray, target: np.ndarray) -> float:
-    """How much of what any function of ``source`` can explain in ``target`` a rising straight line explains."""
-    groups = np.digitize(source, np.quantile(source, np.linspace(0, 1, 17)[1:-1]))
-    best = (np.bincount(groups, target) / np.maximum(np.bincount(groups), 1))[groups]
-    return max(float(np.cov(source, target)[0, 1]), 0) ** 2 / (source.var(dtype=float) * best.var() + 1e-300)
-
-
-def suitable_metric(fixed: Scene, moving: Scene, linear: LinearTransform) -> str:
-    """Local correlation for like contrasts, where each image's intensities rise with the other's; otherwise NMI."""
-    points, matrix = uniform_points(fixed.image.grid, 50_000), _between(fixed, moving, linear)
-    (in_fixed, near_fixed), (in_moving, near_moving) = (
-        fixed.coverage(np.eye(4), points),
-        moving.coverage(matrix, points),
-    )
-    points = points[:, in_fixed & in_moving & (near_fixed | near_moving)]
-    if points.shape[1] < 100:
-        return "nmi"
-    a, b = (
-        values_at(scene.pyramid.at(fixed.radius / 12), as_rows(apply_affine(placed, points.T)))
-        for scene, placed in ((fixed, np.eye(4)), (moving, matrix))
-    )
-    return "lncc" if min(_linear_share(a, b), _linear_share(b, a)) > _LIKE_CONTRAST else "nmi"
-
-
-def _between(fixed: Scene, moving: Scene, linear: LinearTransform) -> np.ndarray:
-    return lift(np.linalg.inv(moving.to_world) @ linear.matrix @ fixed.to_world)
-
-
 def _unfolded(energy: _Energy, spectrum: np.ndarray, resolution: float) -> np.ndarray:
     """Press the penalty harder while any cell is near folding. Should that not do, shrink the field until none is."""
     for attempt in count():
@@ -192,7 +162,7 @@ def register_curvature(
     fixed: Scene, moving: Scene, linear: LinearTransform, metric: str, tuning: Tuning, stiffness: float
 ) -> DisplacementField:
     """The displacement to apply to fixed points before ``linear``."""
-    levels, matrix = _lattices(fixed, moving, stiffness), _between(fixed, moving, linear)
+    levels, matrix = _lattices(fixed, moving, stiffness), centred_matrix(fixed, moving, linear)
     concurrently(*(partial(scene.pyramid.build, [resolution for resolution, _ in levels]) for scene in (fixed, moving)))
     finest, previous = levels[-1][0], levels[0][1]
     spectrum = np.zeros(fixed.ndim * previous.size, np.float32)
@@ -200,7 +170,14 @@ def register_curvature(
         # Broad bends cost the regulariser almost nothing, so blurred images could pull a soft field anywhere.
         energy = _Energy(lattice, stiffness * (resolution / finest) ** 1.5)
         spectrum, previous = _refined(spectrum, previous, lattice), lattice
-        energy.attach(FieldLevel(fixed, moving, resolution, lattice, matrix, energy.field(spectrum), metric, tuning))
+        try:
+            energy.attach(
+                FieldLevel(fixed, moving, resolution, lattice, matrix, energy.field(spectrum), metric, tuning)
+            )
+        except NothingToDeform:
+            if resolution == finest:
+                raise
+            continue  # a small mask may hold no cell of a coarse lattice
         spectrum = _descend(energy, spectrum, resolution, _FINAL_ITERATIONS if resolution == finest else _ITERATIONS)
     field = _unfolded(energy, spectrum, finest)
     field[: fixed.ndim] *= lattice.spacing.astype(np.float32)[:, None, None, None]

@@ -4,13 +4,15 @@ The field lives on the nodes of a lattice, in units of the node spacing. Every c
 holds the same number of off-grid samples.
 """
 
+from itertools import product
+
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.geometry import lift
 from ..core.image import Grid
 from ..core.jit import helper, kernel
-from ..core.sampling import block_count, halton, sample_volume
+from ..core.sampling import as_rows, block_count, halton, sample_volume
 from ..core.threads import run_parts
 from ..core.voxel import ZERO, block_range
 from ..density.joint import Samples, Tuning
@@ -22,6 +24,10 @@ from .scene import Scene
 # Against one stiffness. The statistical measures can be raised by a wrong deformation too, so they get less say.
 WEIGHTS = {"lncc": 1.0, "ssd": 1.0, "nmi": 0.2, "mi": 0.05}
 _SAMPLES_FOR_REGIONS = 200_000
+
+
+class NothingToDeform(InputError):
+    """No cell of a lattice lies within both images and their masks."""
 
 
 @helper
@@ -141,11 +147,14 @@ class FieldLevel:
             (fixed, to_world, centres),
             (moving, matrix @ to_world, centres + field.reshape(3, -1)[:, cells]),
         ):
-            covers, shows = scene.coverage(placed, np.ascontiguousarray(points))
+            covers, shows = scene.coverage(placed, points := np.ascontiguousarray(points))
+            if scene.mask:  # the whole cell, whose size is also about the reach of the level's blur
+                for corner in product(*[(-0.5, 0.5)] * ndim):
+                    covers &= scene.allows(points + as_rows(np.array([corner])), placed[None])[0]
             seen, filled = seen & covers, filled | shows
         kept = seen & filled
         if not kept.any():
-            raise InputError(f"{fixed.name} and {moving.name} have no part in common to deform")
+            raise NothingToDeform(f"{fixed.name} and {moving.name} have no part in common to deform")
         self.cells, self._corners = cells[kept], np.ascontiguousarray(corners[:, kept])
         starts = np.searchsorted(self._corners[ndim - 1], np.arange(lattice.shape[-1] + 1))
         self._layers = np.column_stack([starts[:-1], starts[1:]])

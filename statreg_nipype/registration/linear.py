@@ -5,13 +5,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..core.geometry import from_parts, lift, lower
+from ..core.geometry import from_parts, lower
 from ..core.threads import concurrently
 from ..core.transforms import LinearTransform
 from ..density.joint import Tuning
 from .level import Level
 from .optimiser import distance, minimise, motion_basis, point_moments
-from .scene import Scene
+from .scene import Scene, centred_matrix
 from .starts import scattered_starts, shifted_starts, turned_starts
 from .verdict import Verdict, judge, shared_information
 
@@ -34,6 +34,7 @@ _COMPARING = _Effort(30_000, 32, 12, 0.5, 0.03)
 _APPROACH = _Effort(16_000, 32, 15, 0.3, 0.04, hold_overlap=True)
 _FINAL = _Effort(100_000, 256, 30, 0.25, 0.006, hold_overlap=True, regions_an_axis=2)
 _SHORTLISTED, _FINALISTS, _WIDE_SEARCH = 8, 3, 400
+_JUMP = 0.005  # in NMI
 _BENEFIT_OF_DOUBT = 1.03  # for the result nearest the header, where a symmetric object fits in several ways
 
 
@@ -63,8 +64,7 @@ class _View:
         self._moments = point_moments(self._points(_SHORTLIST))
 
     def _inward(self, transform: LinearTransform) -> np.ndarray:
-        matrix = (transform.inverse() if self._from_moving else transform).matrix
-        return lift(np.linalg.inv(self._other.to_world) @ matrix @ self._sampled.to_world)
+        return centred_matrix(self._sampled, self._other, transform.inverse() if self._from_moving else transform)
 
     def _outward(self, matrix: np.ndarray) -> LinearTransform:
         world = self._other.to_world @ lower(matrix, self._sampled.ndim) @ np.linalg.inv(self._sampled.to_world)
@@ -80,7 +80,8 @@ class _View:
     def _descend(self, level: Level, effort: _Effort, matrices: np.ndarray, model: str) -> np.ndarray:
         basis = motion_basis(model, self._sampled.ndim, self._moments)
         steps = effort.first_step * level.resolution, effort.tolerance * level.resolution
-        return minimise(level, matrices, basis, level.inverse_curvature(basis), *steps, effort.iterations)
+        slack = 0.0 if effort.hold_overlap else _JUMP
+        return minimise(level, matrices, basis, level.inverse_curvature(basis), *steps, effort.iterations, slack)
 
     def _distinct(self, matrices: np.ndarray, order: np.ndarray, count: int) -> list[int]:
         apart = distance(matrices[:, None], matrices[None], self._moments) > 1.5 * self._levels[0]
@@ -90,7 +91,7 @@ class _View:
                 kept.append(row)
         return kept
 
-    def search(self, known: list[LinearTransform], offsets: np.ndarray) -> tuple[LinearTransform, float]:
+    def search(self, known: list[LinearTransform], offsets: np.ndarray) -> tuple[LinearTransform, float | None]:
         """Descend from many starts, keeping fewer at each stage.
 
         The starts are the ``known`` ones, the header's first, and ``offsets`` from the centres of mass. Returns the best
@@ -101,7 +102,7 @@ class _View:
         stages = [
             (coarsest, _SCREENING, "rigid", _SHORTLISTED * (1 + len(offsets) // 150)),
             (coarsest, _SHORTLIST, "rigid", _FINALISTS * (1 + len(offsets) // 300)),
-            (self._levels[1], _CHOOSING, self._model, 2),
+            (self._levels[1], _CHOOSING, self._model, len(found) + len(given)),
         ]
         for resolution, effort, model, survivors in stages:
             if effort is _SCREENING and not len(found):
@@ -114,7 +115,9 @@ class _View:
             merit = information * np.where(gaps <= gaps.min(), _BENEFIT_OF_DOUBT, 1)
             kept = self._distinct(found, np.argsort(-merit, kind="stable"), survivors)
             found, information = found[kept], information[kept]
-        return self._outward(found[0]), float(information[1:].sum() / max(information[0], 1e-12))
+        rivals = information[distance(found, found[0], self._moments) > 3 * coarsest]
+        rival = float(rivals.max(initial=0) / max(information[0], 1e-12))
+        return self._outward(found[0]), rival if len(offsets) else None
 
     def refine(self, start: LinearTransform, metric: str) -> LinearTransform:
         found = self._inward(start)[None]
@@ -131,9 +134,11 @@ class _View:
         level = self._level(resolution, _COMPARING, found)
         return shared_information(level, self._descend(level, _COMPARING, found, self._model))
 
-    def judge(self, transform: LinearTransform, rival: float) -> Verdict:
+    def judge(self, transform: LinearTransform, rival: float | None) -> Verdict:
         matrix, coarsest = self._inward(transform), self._levels[0]
-        return judge(self._level(self._levels[1], _CHOOSING, matrix[None]), matrix, rival, coarsest)
+        smaller, larger = sorted((self._sampled.radius, self._other.radius))
+        nudge = 1.5 * coarsest * min(larger / smaller, 1.4)  # hot spots make a PET's object seem smaller than it is
+        return judge(self._level(self._levels[1], _CHOOSING, matrix[None]), matrix, rival, nudge, coarsest)
 
 
 def _sample_moving(fixed: Scene, moving: Scene, metric: str) -> tuple[bool, bool]:
@@ -152,7 +157,7 @@ def _sample_moving(fixed: Scene, moving: Scene, metric: str) -> tuple[bool, bool
 
 def assess(fixed: Scene, moving: Scene, transform: LinearTransform, tuning: Tuning) -> Verdict:
     """The verdict on an alignment as it stands."""
-    return _View(fixed, moving, _sample_moving(fixed, moving, "nmi")[1], "rigid", tuning).judge(transform, rival=0.0)
+    return _View(fixed, moving, _sample_moving(fixed, moving, "nmi")[1], "rigid", tuning).judge(transform, rival=None)
 
 
 def information_after_descent(fixed: Scene, moving: Scene, starts: list[LinearTransform]) -> np.ndarray:

@@ -65,10 +65,12 @@ def minimise(
     first_step: float,
     tolerance: float,
     iterations: int,
+    slack: float,
 ) -> np.ndarray:
     """BFGS within a trust radius. A row stops once its step is shorter than ``tolerance`` mm.
 
-    ``shape`` is a guess at the inverse Hessian, up to a scale that the first step measures.
+    ``shape`` is a guess at the inverse Hessian, up to a scale that the first step measures. Where samples
+    enter and leave the overlap the cost jumps, so it may rise by ``slack`` on a step that the slopes say is downhill.
     """
     matrices, count = starts.copy(), len(starts)
     costs, by_entry = objective(matrices)
@@ -86,8 +88,7 @@ def minimise(
         trial_costs, by_entry = objective(trials)
         trial_gradients = along_basis(trials, by_entry, basis)
         inverse[rows] = _updated(inverse[rows], steps, trial_gradients - gradients[rows], rescale=iteration == 0)
-        # Samples that enter or leave the overlap make the cost jump, so a fall by the two slopes counts too.
-        downhill = np.isfinite(trial_costs) & (((gradients[rows] + trial_gradients) * steps).sum(1) < 0)
+        downhill = (trial_costs < costs[rows] + slack) & (((gradients[rows] + trial_gradients) * steps).sum(1) < 0)
         better, lengths = (trial_costs < costs[rows]) | downhill, _lengths(steps)
         radius[rows] = np.where(better, np.minimum(np.maximum(radius[rows], 2 * lengths), 4 * first_step), lengths / 2)
         kept = rows[better]

@@ -16,6 +16,7 @@ from ..core.transforms import LinearTransform, Transform, chain, identity
 from ..density.joint import Tuning
 from ..io.images import like_source, load_image
 from ..io.transforms import load_transform
+from .contrast import suitable_metric
 from .linear import assess, register_linear
 from .options import CURVATURE_METRICS, DEFAULT_STIFFNESS, LINEAR_METRICS, LINEAR_STAGES, TRANSFORMS
 from .scene import Scene
@@ -136,7 +137,7 @@ def register(
             matrix, verdict = register_linear(target, source, model, linear_metric, settings, start, search)
         found: Transform = matrix
         if curved:
-            from .curvature import register_curvature, suitable_metric  # scipy.fft is slow to import
+            from .curvature import register_curvature  # scipy.fft is slow to import
 
             metric = suitable_metric(target, source, matrix) if metric == "auto" else metric
             found = chain(register_curvature(target, source, matrix, metric, settings, stiffness), matrix)

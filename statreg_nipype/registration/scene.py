@@ -7,10 +7,11 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.filters import Pyramid, filter_axis, smooth
-from ..core.geometry import translation
+from ..core.geometry import lift, translation
 from ..core.image import Image
 from ..core.resampling import resample_image
 from ..core.sampling import sample_volume, scatter_points, uniform_points, values_at
+from ..core.transforms import LinearTransform
 from ..density.quantiser import background_threshold
 
 MIN_VOXELS_AN_AXIS = 3
@@ -117,3 +118,8 @@ def _checked_mask(mask: Image, ndim: int) -> Image:
     if mask.is_series or mask.ndim != ndim:
         raise InputError(f"{mask.name}: a mask must be one {ndim}-D image, like the image it belongs to")
     return mask.with_volume((np.abs(mask.volume) > 0).astype(np.float32), mask.grid)
+
+
+def centred_matrix(fixed: Scene, moving: Scene, transform: LinearTransform) -> np.ndarray:
+    """A transform as a 4x4 matrix between the scenes' own spaces."""
+    return lift(np.linalg.inv(moving.to_world) @ transform.matrix @ fixed.to_world)

@@ -14,8 +14,8 @@ from .optimiser import motion_basis, moved, point_moments
 MIN_OVERLAP = 0.15
 MIN_INFORMATION = 0.1
 MIN_SHARPNESS = 0.18
-MIN_EDGE_GAIN = 0.02
-MAX_STRETCH = 2.5
+MIN_EDGE_GAIN, CLEAR_EDGE_GAIN = 0.022, 0.028
+MAX_STRETCH, MAX_WEAK_STRETCH = 2.5, 1.15
 CONVINCING_DEPENDENCE = 0.4  # images this alike match, even if they are too smooth or symmetric for a sharp optimum
 MAX_RIVAL = 0.9
 DECISIVE_LOSS = 0.1  # nats lost to a nudge; an optimum this sharp needs no support from edges or from the other starts
@@ -35,8 +35,8 @@ class Verdict:
     """The share of the information lost, on average, to a nudge of a sixth of the object's radius."""
     edge_gain: float
     """How much more parallel the images' edges are than after such a nudge (mean squared cosine)."""
-    rival: float
-    """The information of the best different alignment that another start led to, relative to this one's."""
+    rival: float | None
+    """The information of the best different alignment that a search found, relative to this one's."""
     stretch: float
     """The largest factor by which a direction is stretched or shrunk."""
 
@@ -44,7 +44,7 @@ class Verdict:
     def reason(self) -> str:
         """Why the alignment is not trusted; empty if it is."""
         if self.overlap < MIN_OVERLAP:
-            return f"the images barely overlap ({self.overlap:.0%} of the samples)"
+            return f"the images barely overlap ({self.overlap:.0%} of the samples), so they seem to share no anatomy"
         if self.stretch > MAX_STRETCH:
             return f"the best fit changes size {self.stretch:.1f}-fold, so the images seem to share no anatomy"
         if self.information < MIN_INFORMATION:
@@ -57,6 +57,10 @@ class Verdict:
             return ""
         if self.edge_gain < MIN_EDGE_GAIN:
             return "their edges do not line up, so the images seem to share no anatomy"
+        if self.edge_gain >= CLEAR_EDGE_GAIN:
+            return ""
+        if self.rival is None or self.stretch > MAX_WEAK_STRETCH:
+            return "the match is weak, and only a search or a rigid fit could confirm it; they may share no anatomy"
         if self.rival > MAX_RIVAL:
             return "two different alignments fit about equally well, so the images may share no anatomy"
         return ""
@@ -66,7 +70,9 @@ class Verdict:
         return not self.reason
 
     def as_dict(self) -> dict[str, Any]:
-        return {"trusted": self.trusted, "reason": self.reason} | {k: round(v, 4) for k, v in asdict(self).items()}
+        return {"trusted": self.trusted, "reason": self.reason} | {
+            k: v and round(v, 4) for k, v in asdict(self).items()
+        }
 
 
 def _density_measure(level: Level) -> DensityMeasure:
@@ -92,11 +98,11 @@ def _edge_agreement(level: Level, matrices: np.ndarray, inside: np.ndarray, reso
     return (cosines**2 * inside).sum(1) / np.maximum(inside.sum(1), 1)
 
 
-def judge(level: Level, matrix: np.ndarray, rival: float, coarsest: float) -> Verdict:
-    """Compare the alignment with those one and a half coarsest voxels away along each axis of translation and rotation."""
+def judge(level: Level, matrix: np.ndarray, rival: float | None, nudge: float, coarsest: float) -> Verdict:
+    """Compare the alignment with those ``nudge`` mm away along each axis of translation and rotation."""
     basis = motion_basis("rigid", level.fixed.ndim, point_moments(level.points))
     directions = np.vstack([np.zeros(len(basis)), np.eye(len(basis)), -np.eye(len(basis))])
-    matrices = moved(matrix[None], basis, 1.5 * coarsest * directions)
+    matrices = moved(matrix[None], basis, nudge * directions)
     values, _, inside = level.sample(matrices)
     inside &= inside[0]
     information, most = _density_measure(level).information(values, inside)

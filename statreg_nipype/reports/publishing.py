@@ -3,7 +3,6 @@
 The folder never mixes two runs, and an earlier run is never lost: if it differs, it moves into superseded/ as a zip file.
 """
 
-import filecmp
 import shutil
 import tempfile
 import zipfile
@@ -13,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from .. import __version__
-from ..io.files import write_json, writing
+from ..io.files import same_result, write_json, writing
 from ..spect.derivatives import FAILURE, FORMAT_VERSION, StudyResults
 from .pages import write_page, write_subject_page
 
@@ -28,9 +27,7 @@ def _our_files(root: Path, subject: str) -> list[Path]:
 
 def _retire(output: Path, subject: str, successor: Path) -> None:
     earlier = _our_files(output, subject)
-    unchanged = all(
-        (successor / path).is_file() and filecmp.cmp(output / path, successor / path, shallow=False) for path in earlier
-    )
+    unchanged = all(same_result(output / path, successor / path) for path in earlier)
     if not unchanged and not (output / f"sub-{subject}" / f"sub-{subject}_{FAILURE}").exists():
         names = (output / "superseded" / f"sub-{subject}_{number}.zip" for number in count(1))
         with (

@@ -15,6 +15,7 @@ from .robust import robust_spread
 _MIN_VOLUME_ML = 100
 _LEAST_NOISE = 0.002  # of the mean level; below this, differences are interpolation error and not counts
 _LEVELS = 8
+_GLAND_CHANGE = 0.3  # of the median brain count
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,28 @@ def _noise_by_level(change: np.ndarray, level: np.ndarray) -> np.ndarray:
     return shape * robust_spread(change / shape)
 
 
+def _spill_from_outside(difference: Image, brain: np.ndarray, level: float) -> np.ndarray:
+    """Where a change is only the skirt of a larger one outside the brain, such as a salivary gland's.
+
+    From each voxel we climb the smoothed change. A focus in the cortex ends the climb in or at the brain.
+    """
+    height = np.ascontiguousarray(np.abs(smooth(difference, 8.0).data))
+    far = smooth(difference.with_data(brain), 10.0).data < 0.1  # about 5 mm outside
+    sources = (height == ndimage.maximum_filter(height, 3)) & (height > _GLAND_CHANGE * level) & far
+    if not sources.any():
+        return sources
+    own = np.arange(height.size).reshape(height.shape)
+    target, best = own.copy(), height.copy()
+    padded_height, padded_own = np.pad(height, 1, constant_values=-1), np.pad(own, 1)
+    for offset in np.ndindex(3, 3, 3):
+        window = tuple(slice(start, start + size) for start, size in zip(offset, height.shape, strict=True))
+        higher = padded_height[window] > best
+        target[higher], best[higher] = padded_own[window][higher], padded_height[window][higher]
+    while not np.array_equal(further := target.ravel()[target], target):
+        target = further
+    return sources.ravel()[target]
+
+
 def subtract(
     ictal: Image,
     interictal: Image,
@@ -69,6 +92,10 @@ def subtract(
     if mask.any():
         threshold = background_threshold(np.minimum(mean, np.percentile(mean[mask], 99 if brain else 100)))
         mask &= mean > (0.5 if brain else 1) * threshold
+        if brain:
+            mask &= ~_spill_from_outside(
+                difference, brain.data > 0, float(np.median(mean[mask])) if mask.any() else np.inf
+            )
     if mask.sum() * ictal.grid.voxel_volume < _MIN_VOLUME_ML * 1000:
         raise InputError(f"{ictal.name} and {interictal.name} share less than {_MIN_VOLUME_ML} ml of brain")
     floor = _LEAST_NOISE * float(mean[mask].mean())
@@ -83,7 +110,7 @@ def subtract(
         known = normative_sd.data > 0
         nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
         pattern = normative_sd.data[tuple(nearest)][mask]
-        pattern = np.maximum(pattern / np.median(pattern), 0.5)
+        pattern = np.maximum(pattern / np.median(pattern), 1)  # a few pairs cannot show that a place is quiet
     z = np.zeros_like(difference.data)
     z[mask] = change / np.maximum(pattern * _noise_by_level(change / pattern, level), floor)
     return Subtraction(
