@@ -59,7 +59,7 @@ def planar_matrix(degrees, shift):
 
 
 def oblique_affine(ndim=3, flip=False):
-    spacing = np.diag([-1.5 if flip else 1.5, 2.0, 2.5][:ndim] + [1.0])
+    spacing = np.diag([*[-1.5 if flip else 1.5, 2.0, 2.5][:ndim], 1.0])
     return (rigid_matrix([12, -20, 31], [-20, -31, -9]) if ndim == 3 else planar_matrix(25, [-20, -31])) @ spacing
 
 

@@ -66,7 +66,7 @@ def test_an_ambiguous_pairing_lists_the_candidates_and_a_filter_settles_it(tmp_p
         "spect/sub-01_task-ictal_spect.nii",
         *(f"spect/sub-01_task-interictal_run-{n}_spect.nii" for n in (1, 2)),
     )
-    with pytest.raises(InputError, match="run-1_spect.nii.*run-2_spect.nii.*--interictal-filter"):
+    with pytest.raises(InputError, match=r"run-1_spect.nii.*run-2_spect.nii.*--interictal-filter"):
         find_studies(folder)
     assert "run-2" in find_studies(folder, interictal_filter="run-2")[0].interictal.name
 

@@ -103,7 +103,8 @@ def run_python(code, **environment):
 def test_register_imports_only_what_it_uses(tmp_path, files):
     arguments = ["statreg", "register", str(files.mri), str(files.ictal), "-o", str(tmp_path)]
     run = run_python(
-        f"import sys, atexit; atexit.register(lambda: print(*sys.modules)); sys.argv = {arguments}; import statreg_nipype.__main__"
+        f"import sys, atexit; atexit.register(lambda: print(*sys.modules)); sys.argv = {arguments}; import "
+        "statreg_nipype.__main__"
     )
     assert run.returncode == 0, run.stderr
     assert not {"nipype", "SimpleITK", "itk", "jinja2", "rich", "scipy.fft", "scipy.ndimage"} & set(run.stdout.split())

@@ -47,7 +47,7 @@ def test_interpolation_and_its_gradient_match_scipy(shape):
     (values,), (gradients,), (inside,) = sample_volume(volume, np.eye(4)[None], points)
     assert np.allclose(values, reference(np.zeros(3)), atol=1e-5)
     assert np.allclose(gradients, [(reference(h) - reference(-h)) / 2e-3 for h in 1e-3 * np.eye(3)], atol=1e-4)
-    assert np.array_equal(inside, ((points.T >= -0.5) & (points.T < np.array(shape[::-1]) - 0.5)).all(1))
+    assert np.array_equal(inside, ((points.T >= -0.5) & (np.array(shape[::-1]) - 0.5 > points.T)).all(1))
 
 
 def test_smoothing_matches_scipy():

@@ -104,8 +104,10 @@ def _unoriented(kind, folder):
         return write_nm(lps, folder / "scan.dcm", geometry=False)
     if kind in ("mha", "nrrd"):
         header = {
-            "mha": "NDims = 3\nDimSize = 44 12 10\nElementSpacing = 1.5 2 2.5\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n",
-            "nrrd": "NRRD0004\ntype: float\ndimension: 3\nsizes: 44 12 10\nspacings: 1.5 2 2.5\nendian: little\nencoding: raw\n\n",
+            "mha": "NDims = 3\nDimSize = 44 12 10\nElementSpacing = 1.5 2 2.5\nElementType = "
+            "MET_FLOAT\nElementDataFile = LOCAL\n",
+            "nrrd": "NRRD0004\ntype: float\ndimension: 3\nsizes: 44 12 10\nspacings: 1.5 2 2.5\nendian: "
+            "little\nencoding: raw\n\n",
         }
         (folder / f"scan.{kind}").write_bytes(header[kind].encode() + CLEAN.data.tobytes("F"))
         return folder / f"scan.{kind}"

@@ -137,7 +137,7 @@ def unrelated(kind):
 @pytest.mark.parametrize("kind", ["noise", "clouds", "ellipsoid", "cylinder"])
 def test_images_that_share_no_anatomy_are_not_trusted(patient, kind, model):
     for scan in (patient.mri, patient.ictal):
-        with pytest.raises(AlignmentError, match="no anatomy|barely overlap"):
+        with pytest.raises(AlignmentError, match="no anatomy"):
             register(scan.image, unrelated(kind), model).require_trusted()
 
 

@@ -132,13 +132,13 @@ def test_fsl_and_itk_files_agree_with_nitransforms(tmp_path, flips):
 
 @pytest.mark.parametrize("ndim", [2, 3])
 def test_inverse_and_jacobian_of_a_field(tmp_path, ndim):
-    fixed, _, path, _ = saved_pair(tmp_path, ndim)
+    fixed, _, _path, _ = saved_pair(tmp_path, ndim)
     transform, points = curved(fixed), fixed.grid.points()[::7]
     transform.inverse().save(tmp_path / "inverse.nii.gz")
     for inverse, tolerance in ((transform.inverse(), 0.1), (load_transform(tmp_path / "inverse.nii.gz"), 0.2)):
         assert np.abs(inverse.map_points(transform.map_points(points)) - points).max() < tolerance
     assert transform.inverse().inverse().parts[0] is transform.parts[0]
-    plain = texture((20, 20, 20)[:ndim], affine=np.diag([-1, -1, 1][:ndim] + [1])).grid  # where ITK's filter is right
+    plain = texture((20, 20, 20)[:ndim], affine=np.diag([*[-1, -1, 1][:ndim], 1])).grid  # where ITK's filter is right
     field = sitk.TransformToDisplacementField(
         transform.to_sitk(), size=plain.shape, outputOrigin=[0] * ndim, outputSpacing=[1] * ndim
     )

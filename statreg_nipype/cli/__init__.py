@@ -1,5 +1,7 @@
 """The ``statreg`` command. Each subcommand imports its machinery only when it runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -32,6 +34,9 @@ def statreg() -> None:
 def main() -> None:
     # Our matrices are tiny, so BLAS's own threads would only spin beside ours.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing makes a great many objects and no garbage. Looking for some, then and at exit, slows a short run.
+    gc.set_threshold(300_000)
+    atexit.register(gc.freeze)
     handler, log = logging.StreamHandler(), logging.getLogger("statreg_nipype")
     handler.addFilter(lambda record: record.levelno == logging.INFO)  # commands report a bad verdict themselves
     log.addHandler(handler)

@@ -82,7 +82,8 @@ def register(
             )
             _clear_earlier([path for path in ours if path.exists()], scratch, overwrite)
     click.echo(
-        f"{'Aligned' if result.verdict.trusted else f'NOT TRUSTED: {result.verdict.reason}'}. Look at {output / _PICTURE}"
+        f"{'Aligned' if result.verdict.trusted else f'NOT TRUSTED: {result.verdict.reason}'}. Look at "
+        f"{output / _PICTURE}"
     )
 
 

@@ -80,7 +80,8 @@ def spect_settings(**options: Any) -> "SpectSettings":
 
     if options.get("assume_orientation"):
         axis_directions(options["assume_orientation"])
-    settings = SpectSettings(**options | {"num_threads": options.get("num_threads") or usable_cores()})
+    options["num_threads"] = options.get("num_threads") or usable_cores()
+    settings = SpectSettings(**options)
     check_settings(settings)
     return settings
 

@@ -102,7 +102,8 @@ def spect(
     for place in (output, work_dir or output):
         if place.exists() and place.samefile(bids_dir):
             raise InputError(
-                f"{place}: this is the input data set; write to another folder, such as {place / 'derivatives' / 'statreg'}"
+                f"{place}: this is the input data set; write to another folder, such as "
+                f"{place / 'derivatives' / 'statreg'}"
             )
         protect_inputs([place], subject_folders(bids_dir).values())
     if level == "group":

@@ -70,7 +70,10 @@ def _solve_for_sources(first: int, last: int, shifts: np.ndarray, targets: np.nd
 
 @dataclass(frozen=True, eq=False)
 class DisplacementField(Transform):
-    """Linearly interpolated RAS displacements. ``vectors`` is float32, indexed [component, z, y, x], with 3 components."""
+    """Linearly interpolated RAS displacements.
+
+    ``vectors`` is float32, indexed [component, z, y, x], with 3 components.
+    """
 
     vectors: np.ndarray = field(repr=False)
     grid: Grid

@@ -54,8 +54,8 @@ def filter_axis(volume: np.ndarray, axis: int, taps: np.ndarray, start: int, ste
     out = np.empty(shape, np.float32)
     outer, taps = int(np.prod(shape[:axis])), taps.astype(np.float32)
     if axis == volume.ndim - 1:
-        rows, target = volume.reshape(outer, -1), out.reshape(outer, -1)
-        run_parts(_filter_along_rows, outer, volume.size // 4, rows, taps, start, step, target)
+        rows, row_out = volume.reshape(outer, -1), out.reshape(outer, -1)
+        run_parts(_filter_along_rows, outer, volume.size // 4, rows, taps, start, step, row_out)
     else:
         blocks, target = volume.reshape(outer, volume.shape[axis], -1), out.reshape(outer, shape[axis], -1)
         run_parts(_filter_across_rows, outer * shape[axis], volume.size // 8, blocks, taps, start, step, target)

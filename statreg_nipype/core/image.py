@@ -32,6 +32,10 @@ class Grid:
         return np.linalg.norm(self.affine[:-1, :-1], axis=0)
 
     @property
+    def extent(self) -> np.ndarray:
+        return self.spacing * self.shape
+
+    @property
     def voxel_volume(self) -> float:
         return float(abs(np.linalg.det(self.affine)))
 
@@ -61,7 +65,7 @@ class Grid:
 
     def with_spacing(self, spacing: float | np.ndarray) -> "Grid":
         """A grid over the same field of view, with about this spacing."""
-        shape = np.maximum(np.rint(self.shape * self.spacing / spacing), 1).astype(int)
+        shape = np.maximum(np.rint(self.extent / spacing), 1).astype(int)
         step = self.shape / shape
         return Grid(tuple(shape.tolist()), self.affine @ from_parts(np.diag(step), (step - 1) / 2))
 
@@ -82,8 +86,9 @@ class Grid:
 class Image:
     """Voxel values and their place in the world.
 
-    ``affine`` takes indices of ``data`` to RAS millimetres: 4x4 for a volume, 3x3 for a 2-D image. ``data`` may have one
-    more axis than that, for a series or for vectors. ``oriented`` is false where the source did not say which side is
+    ``affine`` takes indices of ``data`` to RAS millimetres: 4x4 for a volume, 3x3 for a 2-D image. ``data`` may have
+    one more axis than that, for a series or for vectors. ``oriented`` is false where the source did not say which
+    side is
     which. ``name`` is what messages call the image.
     """
 
@@ -121,7 +126,7 @@ class Image:
     @property
     def volume(self) -> np.ndarray:
         """The data as kernels take it. For a loaded image this is a view."""
-        return np.require(self.data.T, np.float32, "CW").reshape(self.grid.volume_shape)
+        return np.require(self.data.T, np.float32, ["C", "W"]).reshape(self.grid.volume_shape)
 
     def frames(self) -> list[Self]:
         return [self.with_data(frame.T) for frame in self.data.T] if self.is_series else [self]

@@ -8,11 +8,20 @@ from .errors import InputError
 from .fields import DisplacementField, for_each_point
 from .geometry import apply_affine, lift
 from .image import Grid, Image
-from .jit import kernel
+from .jit import helper, kernel
 from .sampling import as_rows, values_at
 from .threads import run_parts
 from .transforms import LinearTransform, Transform, chain, identity
-from .voxel import apply_matrix, is_inside, trilinear
+from .voxel import BATCH, VALUE, add_displacements, interpolate, is_inside, locate, new_batch
+
+
+@helper
+def _place_along_row(matrix: np.ndarray, start: int, j: int, k: int, rows: np.ndarray) -> None:
+    for axis in range(3):
+        step = np.float32(matrix[axis, 0])
+        origin = np.float32(matrix[axis, 0] * start + matrix[axis, 1] * j + matrix[axis, 2] * k + matrix[axis, 3])
+        for n in range(BATCH):
+            rows[axis, n] = origin + step * np.float32(np.int32(n))
 
 
 @kernel
@@ -29,29 +38,27 @@ def _resample_rows(
     out: np.ndarray,
 ) -> None:
     """Fill rows of ``out``. Its indices reach the volume's by a matrix, plus a displacement where there is a field."""
-    width = out.shape[2]
-    xs, ys, zs = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
-    u, v, w = vectors[0], vectors[1], vectors[2]
+    batch, field_batch = new_batch(), new_batch()
+    rows, field_rows, width = batch[0], field_batch[0], out.shape[2]
     for part in range(first, last):
         k, j = divmod(part, out.shape[1])
-        row = out[k, j]
-        for i in range(width):
-            xs[i], ys[i], zs[i] = apply_matrix(to_volume, i, j, k)
-        if u.size:
-            for i in range(width):
-                x, y, z = apply_matrix(to_field, np.float32(i), np.float32(j), np.float32(k))
-                if is_inside(u, x, y, z):
-                    shift = trilinear(u, x, y, z)[0], trilinear(v, x, y, z)[0], trilinear(w, x, y, z)[0]
-                    dx, dy, dz = apply_matrix(shift_to_volume, shift[0], shift[1], shift[2])
-                    xs[i], ys[i], zs[i] = xs[i] + dx, ys[i] + dy, zs[i] + dz
-        for i in range(width):
-            x, y, z = xs[i], ys[i], zs[i]
-            if not is_inside(volume, x, y, z):
-                row[i] = outside
-            elif nearest:
-                row[i] = volume[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)]
+        for start in range(0, width, BATCH):
+            _place_along_row(to_volume, start, j, k, rows)
+            if vectors.size:
+                _place_along_row(to_field, start, j, k, field_rows)
+                add_displacements(vectors, field_batch, shift_to_volume, rows)
+            row = out[k, j, start : start + BATCH]
+            if nearest:
+                for n in range(len(row)):
+                    x, y, z = rows[0, n], rows[1, n], rows[2, n]
+                    inside = is_inside(volume, x, y, z)
+                    row[n] = volume[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] if inside else outside
             else:
-                row[i] = trilinear(volume, x, y, z)[0]
+                locate(volume.shape, batch)
+                interpolate(volume, batch)
+                for n in range(len(row)):
+                    value = rows[VALUE, n]
+                    row[n] = value if is_inside(volume, rows[0, n], rows[1, n], rows[2, n]) else outside
 
 
 def _resample_fused(
@@ -66,7 +73,7 @@ def _resample_fused(
         elif isinstance(part, LinearTransform):
             to_world, shift = lift(part.matrix) @ to_world, lift(part.matrix) @ shift
     out, to_index = np.empty(grid.volume_shape, np.float32), frame.grid.to_index
-    field = vectors, to_field.astype(np.float32), (to_index @ shift).astype(np.float32)
+    field = vectors, to_field, (to_index @ shift).astype(np.float32)
     arguments = frame.volume, to_index @ to_world, *field, nearest, np.float32(outside), out
     run_parts(_resample_rows, out.shape[0] * out.shape[1], out.size, *arguments)
     return out
@@ -107,7 +114,8 @@ def resample_image(
     transform = chain(transform or identity(image.ndim))
     if not image.ndim == grid.ndim == transform.ndim:
         raise InputError(
-            f"{image.name} is {image.ndim}-D, the reference {grid.ndim}-D and the transform {transform.ndim}-D: they must agree"
+            f"{image.name} is {image.ndim}-D, the reference {grid.ndim}-D and the transform "
+            f"{transform.ndim}-D: they must agree"
         )
     nearest = interpolation == "nearest"
     curved = [part for part in transform.parts if not isinstance(part, LinearTransform)]

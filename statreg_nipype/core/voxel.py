@@ -30,7 +30,7 @@ def apply_matrix(m: np.ndarray, x: float, y: float, z: float) -> Vector:
 
 
 @helper
-def is_inside(volume: np.ndarray, x: float, y: float, z: float) -> bool:
+def is_inside(volume: np.ndarray, x: float, y: float, z: float) -> np.bool_:
     """As in ITK, a volume reaches half a voxel past its outer voxel centres."""
     nz, ny, nx = volume.shape
     below = (x < np.float32(nx) - HALF) & (y < np.float32(ny) - HALF) & (z < np.float32(nz) - HALF)
@@ -96,6 +96,26 @@ def interpolate(volume: np.ndarray, batch: tuple[np.ndarray, np.ndarray]) -> Non
 
 
 @helper
+def add_displacements(
+    vectors: np.ndarray, batch: tuple[np.ndarray, np.ndarray], matrix: np.ndarray, target: np.ndarray
+) -> None:
+    """Add ``matrix`` times a field's vector at each point of the batch to ``target``.
+
+    Outside the field, nothing moves.
+    """
+    rows = batch[0]
+    locate(vectors.shape[1:], batch)
+    for component in range(3):
+        volume = vectors[component]
+        interpolate(volume, batch)
+        for axis in range(3):
+            weight = matrix[axis, component]
+            for n in range(BATCH):
+                shift = weight * rows[VALUE, n]
+                target[axis, n] += shift if is_inside(volume, rows[0, n], rows[1, n], rows[2, n]) else ZERO
+
+
+@helper
 def neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, np.float32]:
     """The voxels on either side, and the share of the upper. Past an edge, both are the edge voxel."""
     last = np.float32(size - 1)
@@ -108,7 +128,7 @@ def neighbours(position: float, size: int) -> tuple[np.uint32, np.uint32, np.flo
 
 @helper
 def trilinear(volume: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float, float]:
-    """The interpolated value and its derivatives by x, y and z."""
+    """``interpolate`` for one point, for iterations in which each point goes its own way."""
     i0, i1, u = neighbours(x, volume.shape[2])
     j0, j1, v = neighbours(y, volume.shape[1])
     k0, k1, w = neighbours(z, volume.shape[0])

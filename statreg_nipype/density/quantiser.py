@@ -23,7 +23,7 @@ class Quantiser:
         return len(self.centres)
 
     def positions(self, values: np.ndarray | float) -> np.ndarray:
-        return np.interp(values, self.centres, np.arange(self.bins))
+        return np.asarray(np.interp(values, self.centres, np.arange(self.bins)))
 
     def table(self) -> tuple[np.ndarray, np.float32, np.float32]:
         """For kernels: the position and its rise at even steps of intensity; the first intensity; the steps a unit."""
@@ -53,7 +53,10 @@ def _fine_histogram(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 @kernel
 def _iterate(mass: np.ndarray, first_moment: np.ndarray, centres: np.ndarray, rounds: int) -> float:
-    """Lloyd's iteration (4.23) in place, on running sums over the cells. Returns the sum of mass times centre squared."""
+    """Lloyd's iteration (4.23) in place, on running sums over the cells.
+
+    Returns the sum of mass times centre squared.
+    """
     explained = 0.0
     for _ in range(rounds):
         start, explained = 0, 0.0

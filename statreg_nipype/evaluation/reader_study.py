@@ -20,7 +20,10 @@ QUALITY = ("poor", "fair", "good")
 
 
 def case_order(patients: int, random: np.random.Generator) -> list[tuple[int, int]]:
-    """(patient, variant) for each case. A patient's two cases are half the study apart, and each variant is first as often."""
+    """(patient, variant) for each case.
+
+    A patient's two cases are half the study apart, and each variant is first as often.
+    """
     order, first = random.permutation(patients), random.permutation((np.arange(patients) + random.integers(2)) % 2)
     return [
         (int(patient), int(variant) ^ half) for half in (0, 1) for patient, variant in zip(order, first, strict=True)

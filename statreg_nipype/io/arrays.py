@@ -33,7 +33,9 @@ def as_image(
         space, affine = space[:2], lower(affine, 2)
     dtype = stored.dtype.newbyteorder("=")
     wide = dtype.kind in "iu" and dtype.itemsize > 2 and max(int(stored.max()), -int(stored.min())) > _EXACT_IN_FLOAT32
-    data = np.array(stored, np.float64 if wide else np.float32, order="F").reshape((*space, *frames), order="F")
+    data: np.ndarray = np.array(stored, np.float64 if wide else np.float32, order="F").reshape(
+        (*space, *frames), order="F"
+    )
     if scaling != (1, 0):
         data *= scaling[0]
         data += scaling[1]

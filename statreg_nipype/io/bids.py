@@ -109,7 +109,8 @@ def _choose(role: str, candidates: list[Path], ictal: Path, subject: Path) -> Pa
     if len(chosen := together or candidates) > 1:
         listed = ", ".join(str(path.relative_to(subject.parent)) for path in chosen)
         raise InputError(
-            f"{subject.name}: more than one {role} could go with {ictal.name}: {listed}; choose with --{role.split()[0]}-filter"
+            f"{subject.name}: more than one {role} could go with {ictal.name}: {listed}; choose with "
+            f"--{role.split()[0]}-filter"
         )
     return chosen[0]
 
@@ -131,7 +132,8 @@ def find_studies(subject: Path, interictal_filter: str | None = None, mri_filter
     if not seizures or not baselines:
         seen = ", ".join(f"{path.name} ({state or 'unlabelled'})" for path, state in states.items()) or "no scan"
         raise InputError(
-            f"{subject.name}: no {'interictal' if seizures else 'ictal or postictal'} scan to use in spect/ or pet/; found {seen}"
+            f"{subject.name}: no {'interictal' if seizures else 'ictal or postictal'} scan to use in spect/ "
+            f"or pet/; found {seen}"
         )
     if all_mris and not mris:
         raise InputError(
@@ -142,13 +144,15 @@ def find_studies(subject: Path, interictal_filter: str | None = None, mri_filter
         entities = "_".join(f"{key}-{value}" for key, value in _entities(ictal, subject).items())
         if entities in studies:
             raise InputError(
-                f"{subject.name}: {studies[entities].ictal} and {ictal} have the same entities; add run- to tell them apart"
+                f"{subject.name}: {studies[entities].ictal} and {ictal} have the same entities; add run- to "
+                "tell them apart"
             )
         # An interictal FDG PET is no baseline for a perfusion SPECT.
         alike = [path for path in baselines if path.parent.name.lower() == ictal.parent.name.lower()]
         if not alike:
             raise InputError(
-                f"{subject.name}: {ictal.name} is in {ictal.parent.name}/ but no interictal scan is; both must be of one tracer"
+                f"{subject.name}: {ictal.name} is in {ictal.parent.name}/ but no interictal scan is; both "
+                "must be of one tracer"
             )
         interictal, mri = (
             _choose("interictal scan", alike, ictal, subject),

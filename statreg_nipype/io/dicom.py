@@ -108,12 +108,12 @@ def series_headers(path: Path) -> list[pydicom.Dataset]:
     found = [list(files.values()) for files in series.values()]
     volumes = [files for files in found if sum(map(_frame_count, files)) > 3] or found
     if not volumes:
-        raise InputError(
-            f"{path}: {max(objections, key=len, default='it holds no DICOM image, nor is it in another format we read')}"
-        )
+        cause = max(objections, key=len, default="it holds no DICOM image, nor is it in another format we read")
+        raise InputError(f"{path}: {cause}")
     if len(volumes) > 1:
         listed = "; ".join(
-            f"series {files[0].get('SeriesNumber')} ({files[0].get('Modality')}, {sum(map(_frame_count, files))} slices)"
+            f"series {files[0].get('SeriesNumber')} ({files[0].get('Modality')}, "
+            f"{sum(map(_frame_count, files))} slices)"
             for files in volumes
         )
         raise InputError(f"{path}: it holds several volumes, so put the one you mean in a folder of its own: {listed}")

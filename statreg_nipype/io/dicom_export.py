@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -68,7 +69,7 @@ def write_series(image: Image, folder: Path, mri: Path, subject: str, descriptio
     pixels, lps, spacing = np.rint(slices.volume).astype("<u2"), flip_ras_lps(3) @ slices.affine, slices.grid.spacing
     content = hashlib.sha1(pixels.tobytes() + lps.tobytes() + f"{subject}{description}".encode()).hexdigest()
     with warnings.catch_warnings(action="ignore"):  # pydicom's remarks quote tag values
-        piece = _identity(mri, subject, content)
+        piece: Any = _identity(mri, subject, content)
     now = datetime.now()
     piece.update(dict.fromkeys(_UNKNOWN))
     piece.update(

@@ -79,7 +79,10 @@ def read_json(path: PathLike) -> dict[str, Any]:
 
 
 def same_result(first: Path, second: Path) -> bool:
-    """Whether two of our outputs are alike. HDF5 and DICOM files hold the time, and follow from the files beside them."""
+    """Whether two of our outputs are alike.
+
+    HDF5 and DICOM files hold the time, and follow from the files beside them.
+    """
     both = first.is_file() and second.is_file()
     return both and (extension(first) in (".h5", ".dcm") or filecmp.cmp(first, second, shallow=False))
 

@@ -61,7 +61,8 @@ def load_image(source: Any, assume_orientation: str | None = None, name: str = "
         image = (itk_images.from_itk if library_of(source) == "itk" else itk_images.from_sitk)(source, name)
     else:
         raise InputError(
-            f"{name}: give a path, an Image(data, affine), or a nibabel, SimpleITK or itk image, not {type(source).__name__}"
+            f"{name}: give a path, an Image(data, affine), or a nibabel, SimpleITK or itk image, not "
+            f"{type(source).__name__}"
         )
     return orient(image, assume_orientation) if assume_orientation else image
 

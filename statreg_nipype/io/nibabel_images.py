@@ -130,7 +130,8 @@ def write(source: Any, path: Path) -> None:
     """Write a nibabel image."""
     if extension(path).startswith(".mg"):
         source = nib.MGHImage.from_image(source)
-    with path.open("wb") as file, ExitStack() as stack:
-        if _is_compressed(path):
-            file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))
-        source.to_stream(file)
+    with (
+        path.open("wb") as file,
+        igzip.IGzipFile("", "wb", 1, file, mtime=0) if _is_compressed(path) else file as stream,
+    ):
+        source.to_stream(stream)

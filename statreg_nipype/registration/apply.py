@@ -21,7 +21,7 @@ from .options import INTERPOLATIONS
 def looks_like_labels(image: Image) -> bool:
     """Whether the values are whole numbers in flat patches, which interpolation would blend into other labels."""
     rows = image.data.T.reshape(-1, image.data.shape[0])
-    rows = rows[:: (rows.size // 500_000) | 1]
+    rows = rows[:: (rows.size // 200_000) | 1]
     if not np.array_equal(rows, np.rint(rows)):
         return False
     values, counts = np.unique(rows[:: (rows.size // 20_000) | 1], return_counts=True)

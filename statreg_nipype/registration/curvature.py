@@ -1,7 +1,7 @@
 """Curvature-regularised non-parametric registration (Hahn 3.2).
 
-Minimises  measure + stiffness² · mean |Δu|²  over displacements u in mm. In the cosine basis the regulariser is diagonal,
-so L-BFGS runs there, with the semi-implicit step as its preconditioner.
+Minimises  measure + stiffness² · mean |Δu|²  over displacements u in mm. In the cosine basis the regulariser is
+diagonal, so L-BFGS runs there, with the semi-implicit step as its preconditioner.
 """
 
 from collections import deque
@@ -130,7 +130,7 @@ def _lattices(fixed: Scene, moving: Scene, stiffness: float) -> list[tuple[float
     spacing = max(2 * pixel, np.sqrt(stiffness * pixel), (box.prod() / _MAX_NODES) ** (1 / ndim))
     resolution = max(pixel, spacing / 4)
     low, box = grid.corners.min(0) - spacing / 2, box + spacing
-    levels = []
+    levels: list[tuple[float, Grid]] = []
     while not levels or resolution < fixed.radius / 6:
         shape = np.array([fft.next_fast_len(max(int(np.ceil(side / spacing - 1e-6)), 4), real=True) for side in box])
         levels.append(

@@ -94,8 +94,8 @@ class _View:
     def search(self, known: list[LinearTransform], offsets: np.ndarray) -> tuple[LinearTransform, float | None]:
         """Descend from many starts, keeping fewer at each stage.
 
-        The starts are the ``known`` ones, the header's first, and ``offsets`` from the centres of mass. Returns the best
-        result, and the runner-up's share of its information.
+        The starts are the ``known`` ones, the header's first, and ``offsets`` from the centres of mass. Returns the
+        best result, and the runner-up's share of its information.
         """
         given = np.array([self._inward(transform) for transform in known])
         found, coarsest = offsets @ from_parts(given[0, :3, :3]), self._levels[0]
@@ -168,7 +168,10 @@ def information_after_descent(fixed: Scene, moving: Scene, starts: list[LinearTr
 def register_linear(
     fixed: Scene, moving: Scene, model: str, metric: str, tuning: Tuning, initial: LinearTransform, search: bool
 ) -> tuple[LinearTransform, Verdict]:
-    """``initial`` is the start to favour; the identity is what the headers say. Without ``search`` it is the only one."""
+    """``initial`` is the start to favour; the identity is what the headers say.
+
+    Without ``search`` it is the only one.
+    """
     concurrently(*(partial(scene.pyramid.build, resolutions(fixed, moving)) for scene in (fixed, moving)))
     view = cache(lambda from_moving: _View(fixed, moving, from_moving, model, tuning))
     searching, refining = _sample_moving(fixed, moving, metric)

@@ -111,7 +111,10 @@ class CrossCorrelation:
 
 
 def gradient_stencil(ndim: int) -> np.ndarray:
-    """The corners of a regular simplex about the origin, as columns. Values there, times its transpose, give a gradient."""
+    """The corners of a regular simplex about the origin, as columns.
+
+    Values there, times its transpose, give a gradient.
+    """
     if ndim == 3:
         return np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float32) / 2
     return np.array([[2, -1, -1], [0, np.sqrt(3), -np.sqrt(3)], [0, 0, 0]], np.float32) / np.float32(np.sqrt(6))
@@ -140,7 +143,7 @@ class GradientFields:
 
     def __call__(self, moving: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gradients = self._gradients(moving)
-        shares = _shares(inside.reshape(*gradients.shape[:2], -1).all(-1))
+        shares = _shares(inside.reshape(*gradients.shape[:2], -1).min(-1))
         along = np.einsum("knd,nd->kn", gradients, self._normals)
         ratio = along / (np.einsum("knd,knd->kn", gradients, gradients) + self._moving_noise)
         by_gradient = (2 * shares * ratio)[..., None] * (ratio[..., None] * gradients - self._normals)

@@ -38,7 +38,10 @@ def motion_basis(model: str, ndim: int, moments: np.ndarray) -> np.ndarray:
 
 
 def moved(matrices: np.ndarray, basis: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Compose with the steps by Cayley's formula. A rigid step is exactly rigid, and no step changes the determinant's sign."""
+    """Compose with the steps by Cayley's formula.
+
+    A rigid step is exactly rigid, and no step changes the determinant's sign.
+    """
     half = (steps @ basis.reshape(len(basis), 16)).reshape(-1, 4, 4) / 2
     half /= np.maximum(2 * np.sqrt((half[:, :3, :3] ** 2).sum((1, 2), keepdims=True)), 1)
     return matrices @ np.linalg.solve(np.eye(4) - half, np.eye(4) + half)

@@ -20,7 +20,10 @@ CURVATURE_FILES = LINEAR_FILES | {
 
 
 def save_registration(result: Registration, folder: Path, images: bool = True, fsl: bool = False) -> dict[str, Path]:
-    """Write the transform and the summary and, with ``images``, all that follows from them. Returns the paths by role."""
+    """Write the transform and the summary and, with ``images``, all that follows from them.
+
+    Returns the paths by role.
+    """
     curved = result.model == "curvature"
     paths = {role: folder / name for role, name in (CURVATURE_FILES if curved else LINEAR_FILES).items()}
     summary = {

@@ -57,7 +57,7 @@ class Scene:
         body = (points[:, on_object] if on_object.sum() > 16 else points)[: self.ndim].astype(float)
         self.radius = float(np.sqrt(body.var(1).sum()))
         # The thinnest extent of what it shows; beyond the object, a wider field of view shows no more.
-        self.depth = min(float((image.grid.shape * image.grid.spacing).min()), 3 * self.radius)
+        self.depth = min(float(image.grid.extent.min()), 3 * self.radius)
         self.centre = middle + body.mean(1)
         self.pyramid = Pyramid(_shifted(image, body.mean(1)))
         self.mask = _shifted(_checked_mask(mask, self.ndim), self.centre) if mask else None

@@ -1,4 +1,7 @@
-"""Where a linear registration starts from. Between centred scenes, the identity puts centre of mass on centre of mass."""
+"""Where a linear registration starts from.
+
+Between centred scenes, the identity puts centre of mass on centre of mass.
+"""
 
 from functools import cache
 from itertools import permutations, product

@@ -1,6 +1,7 @@
 """Putting a subject's results in the output folder.
 
-The folder never mixes two runs, and an earlier run is never lost: if it differs, it moves into superseded/ as a zip file.
+The folder never mixes two runs, and an earlier run is never lost: if it differs, it moves into superseded/ as a zip
+file.
 """
 
 import shutil
@@ -45,7 +46,10 @@ def _retire(output: Path, subject: str, successor: Path) -> None:
 
 @contextmanager
 def _publishing(output: Path, subject: str) -> Iterator[Path]:
-    """A scratch copy of the output folder. The old page goes first and the new one comes last, so a page means a whole result."""
+    """A scratch copy of the output folder.
+
+    The old page goes first and the new one comes last, so a page means a whole result.
+    """
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=output) as name:
         yield (scratch := Path(name))

@@ -1,4 +1,7 @@
-"""Drawing slices. Every picture is radiological (the patient's right on the viewer's left) and says so by its letters."""
+"""Drawing slices.
+
+Every picture is radiological (the patient's right on the viewer's left) and says so by its letters.
+"""
 
 import base64
 import io
@@ -79,7 +82,7 @@ def ramp(
         [np.interp(np.linspace(0, 1, 256), np.linspace(0, 1, len(colours)), c) for c in np.transpose(colours)]
     )
     shares = np.clip(np.nan_to_num((values - limits[0]) / (limits[1] - limits[0])), 0, 1)
-    return table.astype(np.uint8)[(255 * shares).astype(np.uint8)]
+    return table.astype(np.uint8).take((255 * shares).astype(np.uint8), axis=0)
 
 
 def overlay_signed(
@@ -112,7 +115,7 @@ def panel(view: View, rgb: np.ndarray, mark: np.ndarray | None = None) -> Pillow
         x, y = view.pixel_of(mark)
         for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1)):
             draw.line([x + dx * size / 30, y + dy * size / 30, x + dx * size / 8, y + dy * size / 8], GREEN)
-    style = {"fill": "white", "stroke_width": 2, "stroke_fill": "black"}
+    style: dict[str, Any] = {"fill": "white", "stroke_width": 2, "stroke_fill": "black"}
     for letter, x, anchor in zip(view.letters, (size / 25, size - size / 25), ("lt", "rt"), strict=False):
         draw.text((x, size / 25), letter, font=_font(max(size // 15, 14)), anchor=anchor, **style)
     draw.text((size / 2, size - 3), view.caption, font=_font(max(size // 24, 12)), anchor="md", **style)

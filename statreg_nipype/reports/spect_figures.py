@@ -12,7 +12,7 @@ from ..core.image import Grid
 from ..core.resampling import resample_image
 from ..io.transforms import load_transform
 from ..spect.derivatives import StudyResults, significant
-from ..spect.fusion import cluster_z
+from ..spect.fusion import isolate
 from ..spect.options import CLASSIC_CUTS, CLUSTER_Z
 from ..spect.template import bundled
 from .fit import contour_rows
@@ -46,17 +46,17 @@ class StudyFigures:
     def cluster(self, row: dict[str, Any], pixels: int = 340) -> Pillow.Image:
         """Three planes through a cluster's peak, with that cluster alone in colour."""
         peak, panels = np.array([row[axis] for axis in "xyz"]), []
+        z = isolate(self._image("z"), self._image("cluster_map"), [row])
         for plane in PLANES:
             side = {"left": "L (left side)", "right": "R (right side)", "midline": "between L and R"}[row["side"]]
             view = self._view(plane, peak, pixels, side if plane == "sagittal" else "")
-            z = cluster_z(self._image("z"), self._image("cluster_map"), [row], view.grid).volume[0]
-            panels.append(panel(view, overlay_signed(self._anatomy(view), z, Z_RANGE, 0.7), peak))
+            panels.append(panel(view, overlay_signed(self._anatomy(view), view.sample(z), Z_RANGE, 0.7), peak))
         return mosaic([panels])
 
     def glass_brain(self, pixels: int = 340) -> Pillow.Image:
         """The significant clusters, seen through the brain from three directions."""
         rows, panels, depth = significant(self._results.clusters), [], 88
-        z = cluster_z(self._image("z"), self._image("cluster_map"), rows, self._image("z").grid)
+        z = isolate(self._image("z"), self._image("cluster_map"), rows)
         for plane in PLANES:
             view = self._view(
                 plane, self._frame.matrix[:3, 3], pixels, "L and R together" if plane == "sagittal" else ""

@@ -66,7 +66,8 @@ def find_clusters(maps: Subtraction, interictal: Image, to_template: Transform, 
             if len(voxels[0]) * grid.voxel_volume >= 1000 * _MIN_VOLUME_ML:
                 top = np.transpose(voxels)[heights[voxels].argmax()]
                 found.append((float(heights[tuple(top)]), sign, voxels, apply_affine(grid.affine, _peak(heights, top))))
-    rows, labels, decreased = [], np.zeros(grid.shape, np.int16, order="F"), []
+    rows, labels = [], np.zeros(grid.shape, np.int16, order="F")
+    decreased: list[bool] = []
     for rank, (height, sign, voxels, peak) in enumerate(sorted(found, key=lambda cluster: -cluster[0]), 1):
         labels[voxels], mni = rank, to_template.map_points(peak)
         on_right = to_template.map_points(apply_affine(grid.affine, np.transpose(voxels)))[:, 0] > 0

@@ -15,7 +15,7 @@ from ..io.files import PathLike, stem, write_json
 from ..io.images import load_image, save_image
 from .clusters import COLUMNS
 from .derivatives import FILES, FORMAT_VERSION, SUMMARY, file_name, read_clusters, significant
-from .fusion import burn_in, cluster_z
+from .fusion import burn_in, fuse, isolate
 
 
 def collect_study(root: Path, files: dict[str, Path], summary: dict[str, Any], dicom_source: PathLike | None) -> None:
@@ -26,7 +26,7 @@ def collect_study(root: Path, files: dict[str, Path], summary: dict[str, Any], d
     folder.mkdir(parents=True)
     images = {role: load_image(path) for role, path in files.items() if path.suffix == ".nii"}
     clusters = significant(read_clusters(files["table"]))
-    images["fusion"] = cluster_z(images["z"], images["cluster_map"], clusters, images["anatomy"].grid)
+    images["fusion"] = fuse(isolate(images["z"], images["cluster_map"], clusters), images["anatomy"].grid)
 
     def write(role: str, content: Image | Path) -> None:
         path = folder / file_name(prefix, role, has_mri)

@@ -30,7 +30,7 @@ def load_scan(source: Any, assume_orientation: str | None = None) -> Image:
             f"{image.name}: it does not say which side is left, and a guess could name the wrong side; "
             "state its orientation with --assume-orientation"
         )
-    width = float((image.grid.spacing * image.grid.shape).max())
+    width = float(image.grid.extent.max())
     if not _HEAD_MM[0] < width < _HEAD_MM[1]:
         raise InputError(f"{image.name}: it is {width:.3g} mm across, which is no head; check its length unit")
     order = io_orientation(image.affine)

@@ -105,7 +105,8 @@ def init_spect_subtraction_wf(
         ictal, interictal : aligned and on one scale, on a 2.5 mm grid in the space of the MRI (or the ictal scan).
         difference, classic_z, z, mask, cluster_map : on the same grid.
         table : the clusters.
-        spect_transform, anatomy_transform, template_transform : ictal to interictal, MRI to ictal, and MRI to MNI points.
+        spect_transform, anatomy_transform, template_transform : map ictal points to interictal, MRI points to ictal,
+            and MRI points to MNI.
         derivatives : a folder with all of these under BIDS-style names.
     """
     chosen, workflow = SpectSettings(**settings), _new_workflow(name)
@@ -256,10 +257,16 @@ def init_spect_subtraction_wf(
 def init_spect_subject_wf(
     subject: str, studies: list[Study], output_dir: PathLike, name: str = "subject_wf", **settings: Any
 ) -> Workflow:
-    """One ``init_spect_subtraction_wf`` for each of a subject's studies, and one report of them all in ``output_dir``."""
+    """One ``init_spect_subtraction_wf`` for each of a subject's studies, and one report of them all in
+    ``output_dir``.
+    """
     workflow, gather = _new_workflow(name), Node(Merge(len(studies)), "gather", run_without_submitting=True)
     for number, study in enumerate(studies, 1):
-        described = {"entities": study.entities, "state": study.state, "injection_delay": study.injection_delay}
+        described: dict[str, Any] = {
+            "entities": study.entities,
+            "state": study.state,
+            "injection_delay": study.injection_delay,
+        }
         part = init_spect_subtraction_wf(f"study_{number}", subject=subject, **described, **settings)
         part.get_node("inputnode").inputs.trait_set(
             **_files(ictal=study.ictal, interictal=study.interictal, mri=study.mri)
