@@ -63,7 +63,7 @@ def filter_axis(volume: np.ndarray, axis: int, taps: np.ndarray, start: int, ste
 
 
 def smooth(image: Image, fwhm: float | np.ndarray, steps: np.ndarray | None = None, reach: float = 3.5) -> Image:
-    """Blur by a Gaussian of ``fwhm`` mm, cut off at ``reach`` sigmas, keeping one voxel in ``steps`` along each axis."""
+    """Blur by a Gaussian of ``fwhm`` mm, cut off at ``reach`` sigmas, keeping one voxel in ``steps`` an axis."""
     grid, volume = image.grid, image.volume
     steps = np.ones(grid.ndim, int) if steps is None else steps
     sigmas = fwhm / FWHM_PER_SIGMA / grid.spacing
@@ -102,5 +102,8 @@ class Pyramid:
             source, native = self._levels[finer], self.image.grid.spacing
             had, wanted = np.maximum(finer, native), np.maximum(resolution, native)
             steps = np.maximum(resolution / source.grid.spacing + 0.25, 1).astype(int)
-            self._levels[resolution] = smooth(source, self.BLUR * np.sqrt(wanted**2 - had**2), steps, reach=2.5)
+            blur = self.BLUR * np.sqrt(wanted**2 - had**2)
+            # A faint blur along an axis that keeps all its voxels would cost a full copy and change little.
+            blur[(steps == 1) & (blur < 1.2 * source.grid.spacing)] = 0
+            self._levels[resolution] = smooth(source, blur, steps, reach=2.5)
         return self._levels[resolution]

@@ -13,7 +13,7 @@ from .errors import InputError
 T = TypeVar("T")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
-_WORK_FOR_A_THREAD = 30_000  # samples or voxels; less than this is done before another thread has woken
+_WORK_FOR_A_THREAD = 60_000  # samples or voxels; less than this is done before another thread has woken
 
 
 def usable_cores() -> int:
@@ -71,7 +71,7 @@ def concurrently(*tasks: Callable[[], T]) -> list[T]:
 
 
 def run_parts(kernel: Callable[..., None], parts: int, work: int, *arguments: Any) -> None:
-    """Call ``kernel(first, last, *arguments)`` on ranges that cover ``parts``; ``work`` counts the items in them all."""
+    """Call ``kernel(first, last, *arguments)`` on ranges that cover ``parts``; ``work`` counts their items."""
     threads = max(1, min(thread_count(), parts, work // _WORK_FOR_A_THREAD))
     if threads == 1:
         kernel(0, parts, *arguments)

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-WIDTHS = 0.4 * 1.25 ** np.arange(13)  # Gaussian SDs in bins. The bounds keep the likelihood of binned data finite.
+WIDTHS = 0.4 * 1.4 ** np.arange(9)  # Gaussian SDs in bins. The bounds keep the likelihood of binned data finite.
 _OUTLIER_SHARE = 1e-3  # without it, one stray sample would decide the width
 
 
@@ -32,7 +32,7 @@ def leave_one_out_likelihood(counts: np.ndarray, widths: tuple[float, float]) ->
 def best_widths(counts: np.ndarray) -> tuple[float, float]:
     """Climb to the pair of ``WIDTHS`` with the highest likelihood (4.5), for joint histograms of whole counts."""
     scores: dict[tuple[int, int], float] = {}
-    best = (4, 4)
+    best = (2, 2)
     while True:
         here = best
         for i, j in [here, *((here[0] + a, here[1] + b) for a, b in ((1, 0), (-1, 0), (0, 1), (0, -1)))]:

@@ -38,7 +38,9 @@ def subject_folders(root: Path, labels: list[str] | None = None) -> dict[str, Pa
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
     found = {
-        path.name[4:]: path for path in sorted(root.iterdir()) if path.is_dir() and path.name.lower().startswith("sub-")
+        path.name[4:]: path
+        for path in sorted(root.absolute().iterdir())
+        if path.is_dir() and path.name.lower().startswith("sub-")
     }
     if not found:
         raise InputError(f"{root}: it has no sub-* folder")
@@ -144,7 +146,7 @@ def find_studies(subject: Path, interictal_filter: str | None = None, mri_filter
         entities = "_".join(f"{key}-{value}" for key, value in _entities(ictal, subject).items())
         if entities in studies:
             raise InputError(
-                f"{subject.name}: {studies[entities].ictal} and {ictal} have the same entities; add run- to "
+                f"{subject.name}: {studies[entities].ictal.name} and {ictal.name} have the same entities; add run- to "
                 "tell them apart"
             )
         # An interictal FDG PET is no baseline for a perfusion SPECT.

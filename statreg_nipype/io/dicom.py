@@ -4,8 +4,11 @@ Geometry is read from the tags and never filled in, because a default could mirr
 that could name a person.
 """
 
+import threading
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,7 @@ from ..core.image import Image, check_size
 from .arrays import as_image
 from .files import reading
 
+_WARNINGS = threading.RLock()
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 
 
@@ -32,6 +36,13 @@ class _Slice:
     pixel_size: np.ndarray  # along a row, then along a column
     slope: float
     intercept: float
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide pydicom's remarks, which quote tag values. Warning filters are global, so one thread goes at a time."""
+    with _WARNINGS, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def _numbers(holder: pydicom.Dataset, keyword: str) -> np.ndarray | None:
@@ -163,7 +174,7 @@ def _pixels(header: pydicom.Dataset) -> np.ndarray:
 
 
 def read(path: Path) -> Image:
-    with warnings.catch_warnings(action="ignore"):  # pydicom's remarks quote tag values
+    with quietly():
         headers = series_headers(path)
         if len({(header.Columns, header.Rows) for header in headers}) > 1:
             raise InputError(f"{path}: its slices differ in size")

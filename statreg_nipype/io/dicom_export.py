@@ -1,7 +1,6 @@
 """Writing a volume as a derived DICOM MR series, in the study and frame of reference of the MRI it was made from."""
 
 import hashlib
-import warnings
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from .. import __version__
 from ..core.geometry import flip_ras_lps, from_parts
 from ..core.image import Grid, Image
 from ..core.resampling import resample_image
-from .dicom import series_headers
+from .dicom import quietly, series_headers
 from .images import is_dicom_path, load_image
 
 # DICOM wants these present even when they are unknown.
@@ -68,7 +67,7 @@ def write_series(image: Image, folder: Path, mri: Path, subject: str, descriptio
     slices = _axial_slices(image)
     pixels, lps, spacing = np.rint(slices.volume).astype("<u2"), flip_ras_lps(3) @ slices.affine, slices.grid.spacing
     content = hashlib.sha1(pixels.tobytes() + lps.tobytes() + f"{subject}{description}".encode()).hexdigest()
-    with warnings.catch_warnings(action="ignore"):  # pydicom's remarks quote tag values
+    with quietly():
         piece: Any = _identity(mri, subject, content)
     now = datetime.now()
     piece.update(dict.fromkeys(_UNKNOWN))

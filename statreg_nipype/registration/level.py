@@ -79,7 +79,7 @@ class Level:
         self.measure = MEASURES[metric](self.samples)
 
     def inverse_curvature(self, basis: np.ndarray) -> np.ndarray:
-        """The shape that Gauss-Newton gives the optimum: a motion that changes the fixed image little is a long step."""
+        """The optimum's shape by Gauss-Newton: a motion that changes the fixed image little is a long step."""
         image, points = (
             self.fixed.pyramid.at(self.resolution),
             np.ascontiguousarray(self.points[:, :: self.points.shape[1] // 2000 + 1]),

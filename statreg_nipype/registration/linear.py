@@ -29,10 +29,10 @@ class _Effort:
 
 _SCREENING = _Effort(800, 10, 8, 1.0, 0.1)
 _SHORTLIST = _Effort(2000, 16, 10, 0.5, 0.06)
-_CHOOSING = _Effort(6000, 32, 12, 0.5, 0.05)
+_CHOOSING = _Effort(5000, 32, 12, 0.5, 0.08)
 _COMPARING = _Effort(30_000, 32, 12, 0.5, 0.03)
 _APPROACH = _Effort(16_000, 32, 15, 0.3, 0.04, hold_overlap=True)
-_FINAL = _Effort(100_000, 256, 30, 0.25, 0.006, hold_overlap=True, regions_an_axis=2)
+_FINAL = _Effort(80_000, 256, 30, 0.25, 0.012, hold_overlap=True, regions_an_axis=2)
 _SHORTLISTED, _FINALISTS, _WIDE_SEARCH = 8, 3, 400
 _JUMP = 0.005  # in NMI
 _BENEFIT_OF_DOUBT = 1.03  # for the result nearest the header, where a symmetric object fits in several ways
@@ -61,6 +61,7 @@ class _View:
         self._sampled, self._other = (moving, fixed) if from_moving else (fixed, moving)
         self._levels = resolutions(fixed, moving)
         self._importance = self._sampled.importance(self._levels[1])
+        self._samples: dict[int, np.ndarray] = {}
         self._moments = point_moments(self._points(_SHORTLIST))
 
     def _inward(self, transform: LinearTransform) -> np.ndarray:
@@ -71,7 +72,10 @@ class _View:
         return LinearTransform(np.linalg.inv(world) if self._from_moving else world)
 
     def _points(self, effort: _Effort) -> np.ndarray:
-        return self._sampled.points(self._importance, min(effort.samples, max(4 * self._sampled.image.grid.size, 8000)))
+        count = min(effort.samples, max(4 * self._sampled.image.grid.size, 8000))
+        if count not in self._samples:
+            self._samples[count] = self._sampled.points(self._importance, count)
+        return self._samples[count]
 
     def _level(self, resolution: float, effort: _Effort, matrices: np.ndarray, metric: str = "nmi") -> Level:
         layout = self._tuning, effort.max_bins, effort.hold_overlap, effort.regions_an_axis

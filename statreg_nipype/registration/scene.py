@@ -16,6 +16,7 @@ from ..density.quantiser import background_threshold
 
 MIN_VOXELS_AN_AXIS = 3
 _PROBES = 16384
+_MOST_IMPORTANCE_VOXELS = 400_000
 _UNMOVED = np.eye(4)[None]
 
 
@@ -27,6 +28,9 @@ def checked(image: Image) -> Image:
         size = " x ".join(map(str, image.grid.shape))
         raise InputError(f"{image.name}: it is {size} voxels, and each axis needs at least {MIN_VOXELS_AN_AXIS}")
     volume = image.volume
+    some = volume[len(volume) // 2]
+    if some.min() < some.max() and np.isfinite(np.einsum("kji->", volume)):  # the usual case, in one quick pass
+        return image.with_volume(volume, image.grid)
     low, high = volume.min(), volume.max()
     if not np.isfinite([low, high]).all():
         finite = np.isfinite(volume)
@@ -92,6 +96,8 @@ class Scene:
     def importance(self, resolution: float) -> Image:
         """Where samples are worth spending: on edges most, but some all over the object."""
         level = self.pyramid.at(resolution)
+        if level.grid.size > _MOST_IMPORTANCE_VOXELS:  # a wide field of view, mostly empty
+            level = self.pyramid.at(2 * resolution)
         volume, squares = level.volume, np.float32(0)
         for axis, size in enumerate(level.grid.spacing):
             squares = squares + filter_axis(volume, 2 - axis, np.array([-1, 0, 1]) / size, -1) ** 2

@@ -18,7 +18,7 @@ MIN_EDGE_GAIN, CLEAR_EDGE_GAIN = 0.022, 0.028
 MAX_STRETCH, MAX_WEAK_STRETCH = 2.5, 1.15
 CONVINCING_DEPENDENCE = 0.4  # images this alike match, even if they are too smooth or symmetric for a sharp optimum
 MAX_RIVAL = 0.9
-DECISIVE_LOSS = 0.1  # nats lost to a nudge; an optimum this sharp needs no support from edges or from the other starts
+DECISIVE_LOSS = 0.2  # nats lost to a nudge; an optimum this sharp needs no support from edges or from the other starts
 
 
 @dataclass(frozen=True)

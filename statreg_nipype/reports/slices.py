@@ -43,7 +43,7 @@ class View:
     def of(
         cls, plane: str, frame: np.ndarray, through: np.ndarray, width: float, pixels: int, caption: str = ""
     ) -> "View":
-        """A plane of the upright ``frame`` (4x4, to the world), through a world point, centred on the frame's origin."""
+        """A plane of the upright ``frame`` (4x4, to the world), through a world point, centred on its origin."""
         across, down, letters = PLANES[plane]
         normal, step = np.cross(across, down), width / pixels
         depth = apply_affine(np.linalg.inv(frame), through) @ normal

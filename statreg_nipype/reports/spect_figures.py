@@ -73,7 +73,7 @@ class StudyFigures:
         return mosaic([panels])
 
     def slice_panels(self, pixels: int = 170) -> Pillow.Image:
-        """Interictal, ictal, their difference, the classic map and the smoothed z map, from the base of the brain up."""
+        """Interictal, ictal, their difference, the classic map and the smoothed z map, from the base up."""
         limits, mean = (0.0, float(np.percentile(self._counts, 99.8))), float(self._counts.mean())
         columns = []
         for height in _HEIGHTS:
