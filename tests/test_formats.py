@@ -105,6 +105,10 @@ def _unoriented(kind, folder):
     lps = Image(CLEAN.data, np.diag([-1.5, -2, 2.5, 1]))
     if kind == "nm":
         return write_nm(lps, folder / "scan.dcm", geometry=False)
+    if kind == "mgh":
+        content = nib.MGHImage(lps.data, lps.affine).to_bytes()
+        (folder / "scan.mgh").write_bytes(content[:28] + bytes(2) + content[30:])
+        return folder / "scan.mgh"
     if kind in ("mha", "nrrd"):
         header = {
             "mha": "NDims = 3\nDimSize = 44 12 10\nElementSpacing = 1.5 2 2.5\nElementType = "
@@ -120,7 +124,7 @@ def _unoriented(kind, folder):
     return folder / "scan.hdr"
 
 
-@pytest.mark.parametrize("kind", ["analyze", "codes-0", "nm", "mha", "nrrd"])
+@pytest.mark.parametrize("kind", ["analyze", "codes-0", "nm", "mha", "nrrd", "mgh"])
 def test_handedness_is_never_guessed(tmp_path, kind):
     path = _unoriented(kind, tmp_path)
     with pytest.raises(InputError, match="--assume-orientation"):
@@ -191,6 +195,33 @@ def test_a_dicom_folder_with_strays(tmp_path):
     assert "Doe" not in str(failure.value)
 
 
+def test_enhanced_multi_frame_dicom(tmp_path):
+    def group(**macros):
+        item = pydicom.Dataset()
+        for name, tags in macros.items():
+            setattr(item, f"{name}Sequence", [pydicom.Dataset()])
+            item[f"{name}Sequence"][0].update(tags)
+        return item
+
+    slices = [pydicom.dcmread(file) for file in sorted(write_dicom_series(CLEAN, tmp_path / "series").iterdir())]
+    file, frames = slices[0], np.stack([piece.pixel_array for piece in slices])
+    file.PerFrameFunctionalGroupsSequence = [
+        group(PlanePosition={"ImagePositionPatient": piece.ImagePositionPatient}) for piece in slices
+    ]
+    shared = {
+        "PlaneOrientation": ["ImageOrientationPatient"],
+        "PixelMeasures": ["PixelSpacing"],
+        "PixelValueTransformation": ["RescaleSlope", "RescaleIntercept"],
+    }
+    file.SharedFunctionalGroupsSequence = [
+        group(**{name: {tag: file.pop(tag).value for tag in tags} for name, tags in shared.items()})
+    ]
+    del file.ImagePositionPatient
+    file.set_pixel_data(frames, "MONOCHROME2", 16)
+    file.save_as(tmp_path / "enhanced.dcm")
+    assert_clean(tmp_path / "enhanced.dcm")
+
+
 def test_a_missing_slice(tmp_path):
     folder = write_dicom_series(CLEAN, tmp_path)
     sorted(folder.iterdir(), key=lambda file: pydicom.dcmread(file).ImagePositionPatient[2])[4].unlink()
@@ -224,7 +255,7 @@ def test_a_real_nm_file_runs_against_its_normal(real_data):
 @pytest.mark.parametrize(
     "text",
     [
-        "name,x,y,z\na,1.5,-2,3\nb,4,5,6\n",
+        "name,x,y,z\n,mm,mm,mm\na,1.5,-2,3\nb,4,5,6\n",
         "\ufeffLandmarks of 3 May\r\n\r\nName;X (mm);Y (mm);Z (mm)\r\na;1,5;-2;3\r\n;;;\r\nb;4;5;6\r\n",
         "z\ty\tx\n3\t-2\t1.5\n\n6\t5\t4",
         "# x  y  z\n 1.5  -2  3\n 4  5  6\n",

@@ -1,6 +1,7 @@
 """NIfTI 1 and 2, Analyze and MGZ, through nibabel."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,10 @@ def files_of(path: Path) -> dict[str, Path]:
     return {"image": path}
 
 
+def _unoriented(spacing: np.ndarray) -> np.ndarray:
+    return from_parts(np.diag(spacing * [-1, -1, 1]))
+
+
 def _image_class(path: Path, start: bytes) -> Any:
     if extension(path).startswith(".mg"):
         return nib.MGHImage
@@ -59,7 +64,7 @@ def read(path: Path) -> Image:
             for role, file in files_of(path).items()
         }
         header = streams.get("header", streams["image"])
-        kind = _image_class(path, header.read(540))
+        kind = _image_class(path, start := header.read(540))
         header.seek(0)
         holders = {role: nib.FileHolder(fileobj=stream) for role, stream in streams.items()}
         # isal's streams have a file number too, which nibabel would map as if it held plain voxels.
@@ -67,6 +72,9 @@ def read(path: Path) -> Image:
         source = kind.from_file_map({"mat": nib.FileHolder(filename=""), **holders}, mmap="r" if mappable else False)
         image = from_nibabel(source, str(path))
         streams["image"].read(4096)  # gzip tests its checksum only at the end
+    if kind is nib.MGHImage and start[28:30] == bytes(2):  # no goodRASFlag, where nibabel makes directions up
+        spacing = np.abs(np.frombuffer(start[30:42], ">f4"))
+        return replace(image, affine=_unoriented(spacing if spacing.all() else np.ones(3)), oriented=False)
     return image
 
 
@@ -82,9 +90,9 @@ def _placement(source: Any, name: str) -> tuple[np.ndarray, bool]:
         to_mm = np.diag([_MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3 + [1.0])
         if has_sform or has_qform:
             return to_mm @ source.affine, True
-        return to_mm @ from_parts(np.diag(spacing * [-1, -1, 1])), False
+        return to_mm @ _unoriented(spacing), False
     if isinstance(header, nib.AnalyzeHeader):
-        return from_parts(np.diag(spacing * [-1, -1, 1])), False
+        return _unoriented(spacing), False
     return source.affine, True
 
 

@@ -45,6 +45,12 @@ def _heading(cell: str) -> str:
     return re.sub(r"\s*[(\[_ ]\s*mm\s*[)\]]?$", "", cell.strip().lower())
 
 
+def _is_remark(row: list[str]) -> bool:
+    """A comment, or a row that only gives the unit."""
+    units = {cell.strip(" ()[]-").lower() for cell in row}
+    return row[0].startswith("#") or units <= {"", "mm"}
+
+
 def read_headed_rows(path: Path, *layouts: Sequence[str]) -> tuple[list[str], list[int], list[tuple[int, list[str]]]]:
     """A user's table, from the first line that has every heading of one of the layouts.
 
@@ -64,7 +70,7 @@ def read_headed_rows(path: Path, *layouts: Sequence[str]) -> tuple[list[str], li
                         (text.strip(" ") for text in lines[start + 1 :]), delimiter=delimiter, skipinitialspace=True
                     )
                     rows = [(start + 1 + body.line_num, row) for row in body if "".join(row).strip()]
-                    rows = [(n, row) for n, row in rows if row != header and not row[0].startswith("#")]
+                    rows = [(n, row) for n, row in rows if row != header and not _is_remark(row)]
                     return header, [names.index(name) for name in layout], rows
     raise InputError(f"{path}: no line has the headings {', '.join(layouts[-1])}")
 

@@ -163,6 +163,7 @@ def init_spect_subtraction_wf(
     )
     normalised, between = (normalise, "normalized_image"), (rigid, "transform")
     if chosen.curvature:
+        # Its verdict would only repeat the rigid step's, on fewer samples.
         stiff = CurvatureRegistration(
             metric="ssd", stiffness=SPECT_STIFFNESS, linear="none", output_warped_image=False, keep_untrusted=True
         )
