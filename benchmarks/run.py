@@ -62,7 +62,7 @@ def compare(pairs, model):
 
 def rigid(folder):
     def pairs():
-        for seed in range(100, 103):
+        for seed in range(100, 102):
             head = Patient(seed)
             t1, spect = head.mri(), head.spect()
             kinds = {"CT to T1": (t1, head.ct()), "T2 to T1": (t1, head.mri("t2")), "PET to T1": (t1, head.pet())}

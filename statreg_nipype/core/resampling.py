@@ -55,7 +55,7 @@ def _resample_rows(
                     row[n] = volume[np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)] if inside else outside
             else:
                 locate(volume.shape, batch)
-                interpolate(volume, batch)
+                interpolate(volume, batch, False)
                 for n in range(len(row)):
                     value = rows[VALUE, n]
                     row[n] = value if is_inside(volume, rows[0, n], rows[1, n], rows[2, n]) else outside

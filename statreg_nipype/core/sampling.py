@@ -94,7 +94,7 @@ def _sample(
                 for n in range(count):
                     rows[axis, n] = a * points[0, at + n] + b * points[1, at + n] + c * points[2, at + n] + d
             locate(volume.shape, batch)
-            interpolate(volume, batch)
+            interpolate(volume, batch, True)
             for n in range(count):
                 inside[row, at + n] = is_inside(volume, rows[0, n], rows[1, n], rows[2, n])
             for n in range(count):

@@ -62,8 +62,8 @@ def locate(shape: tuple[int, ...], batch: tuple[np.ndarray, np.ndarray]) -> None
 
 
 @helper
-def interpolate(volume: np.ndarray, batch: tuple[np.ndarray, np.ndarray]) -> None:
-    """After ``locate``: put the trilinear values in row VALUE, and their derivatives by x, y and z in the next three.
+def interpolate(volume: np.ndarray, batch: tuple[np.ndarray, np.ndarray], derivatives: bool) -> None:
+    """After ``locate``: put the trilinear values in row VALUE, and any derivatives by x, y and z in the next three.
 
     Fetching and arithmetic are separate loops of fixed length, so that the arithmetic runs on vector units.
     """
@@ -90,6 +90,8 @@ def interpolate(volume: np.ndarray, batch: tuple[np.ndarray, np.ndarray]) -> Non
         c0, f0 = b0 + v * e0, d00 + v * (d01 - d00)
         rise = b1 + v * e1 - c0
         work[VALUE * BATCH + n] = c0 + w * rise
+        if not derivatives:
+            continue
         work[(VALUE + 1) * BATCH + n] = f0 + w * (d10 + v * (d11 - d10) - f0) if (x >= ZERO) & (x <= end_x) else ZERO
         work[(VALUE + 2) * BATCH + n] = e0 + w * (e1 - e0) if (y >= ZERO) & (y <= end_y) else ZERO
         work[(VALUE + 3) * BATCH + n] = rise if (z >= ZERO) & (z <= end_z) else ZERO
@@ -107,7 +109,7 @@ def add_displacements(
     locate(vectors.shape[1:], batch)
     for component in range(3):
         volume = vectors[component]
-        interpolate(volume, batch)
+        interpolate(volume, batch, False)
         for axis in range(3):
             weight = matrix[axis, component]
             for n in range(BATCH):
