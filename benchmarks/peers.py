@@ -27,6 +27,8 @@ _ELASTIX = {
     "AutomaticScalesEstimation": "true",
     "AutomaticTransformInitialization": "true",
     "ResultImageFormat": "nii.gz",
+    "FinalGridSpacingInPhysicalUnits": 30,
+    "HowToCombineTransforms": "Compose",
     "NumberOfResolutions": 4,
     "MaximumNumberOfIterations": 256,
     "NumberOfSpatialSamples": 2048,

@@ -154,7 +154,9 @@ def spect(folder):
         mri,
         folder / "theirs",
     ]
-    print(f"ours {timed(process, *ours, repeats=3)[1]:.1f} s, scripted on elastix {timed(process, *script)[1]:.1f} s")
+    print(f"ours {timed(process, *ours, repeats=3)[1]:.1f} s")
+    for steps in ("all", "linear"):
+        print(f"scripted on elastix, {steps} steps {timed(process, *script, steps)[1]:.1f} s")
 
 
 def calibration(folder):
