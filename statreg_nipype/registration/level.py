@@ -72,11 +72,11 @@ class Level:
         values, _, inside = self.sample(matrices)
         if hold_overlap:
             self._held, self._inside = True, inside[:1]
-        self.fixed_values = values_at(fixed.pyramid.at(resolution), points)
+        fixed_values = values_at(fixed.pyramid.at(resolution), points)
         thresholds = fixed.threshold, moving.threshold
         regions = region_numbers(points[: fixed.ndim], regions_an_axis)
-        self.samples = Samples(self.fixed_values, values, inside, thresholds, fixed.ndim, tuning, max_bins, regions)
-        self.measure = MEASURES[metric](self.samples)
+        samples = Samples(fixed_values, values, inside, thresholds, fixed.ndim, tuning, max_bins, regions)
+        self.measure = MEASURES[metric](samples)
 
     def inverse_curvature(self, basis: np.ndarray) -> np.ndarray:
         """The optimum's shape by Gauss-Newton: a motion that changes the fixed image little is a long step."""
