@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from .core.errors import AlignmentError, InputError, StatregError
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .io.images import load_image, save_image
     from .io.transforms import load_transform
     from .registration.apply import resample
+    from .registration.ensemble.align import register_ensemble
     from .registration.landmarks import register_landmarks
     from .registration.pairwise import register
 
@@ -23,6 +24,7 @@ _HOMES = {
     "load_image": "io.images",
     "load_transform": "io.transforms",
     "register": "registration.pairwise",
+    "register_ensemble": "registration.ensemble.align",
     "register_landmarks": "registration.landmarks",
     "resample": "registration.apply",
     "save_image": "io.images",
@@ -35,6 +37,7 @@ __all__ = [
     "load_image",
     "load_transform",
     "register",
+    "register_ensemble",
     "register_landmarks",
     "resample",
     "save_image",

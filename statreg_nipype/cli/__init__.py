@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 
 import click
@@ -12,6 +13,7 @@ from .. import __version__
 from ..core.errors import StatregError
 from .apply import apply
 from .demo import demo
+from .ensemble import ensemble
 from .normative import normative
 from .register import register
 from .review import review
@@ -20,7 +22,7 @@ from .subtract import subtract
 
 
 @click.group(
-    commands=[demo, spect, subtract, register, apply, normative, review],
+    commands=[demo, spect, subtract, register, apply, ensemble, normative, review],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="statreg")
@@ -37,6 +39,7 @@ def main() -> None:
     # Importing makes a great many objects and no garbage. Looking for some, then and at exit, slows a short run.
     gc.set_threshold(300_000)
     atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's request to stop is like Ctrl-C
     handler, log = logging.StreamHandler(), logging.getLogger("statreg_nipype")
     handler.addFilter(lambda record: record.levelno == logging.INFO)  # commands report a bad verdict themselves
     log.addHandler(handler)

@@ -1,16 +1,17 @@
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from .shared import PATH, progress, spect_settings, threads_option
-from .spect import run_participants
+from .shared import PATH, execution_options, progress, run_subjects
 
 
 @click.command()
 @click.argument("output", type=PATH)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Other seeds give other patients.")
-@threads_option
-def demo(output: Path, seed: int, num_threads: int | None) -> None:
+@execution_options
+def demo(output: Path, seed: int, execution: Any) -> None:
     """Simulate three patients and analyse them.
 
     Two have a planted focus and one has none. The scans go in OUTPUT/bids and the reports in OUTPUT/results. Nothing
@@ -18,16 +19,15 @@ def demo(output: Path, seed: int, num_threads: int | None) -> None:
     """
     import numpy as np
 
-    from ..io.bids import subject_folders
+    from ..io.bids import find_studies
     from ..reports.group import write_group
     from ..reports.pages import place
     from ..spect.demo import write_demo_data
 
     with progress("Simulating three patients"):
         planted = write_demo_data(output / "bids", seed)
-    run_participants(
-        subject_folders(output / "bids", list(planted)), output / "results", spect_settings(num_threads=num_threads)
-    )
+    finders = {label: partial(find_studies, output.absolute() / "bids" / f"sub-{label}") for label in planted}
+    run_subjects(finders, output / "results", execution)
     for truth, row in zip(planted.values(), write_group(output / "results", list(planted)), strict=True):
         peak = [row[axis] for axis in "xyz"]
         click.echo(f"\n{row['participant_id']}")

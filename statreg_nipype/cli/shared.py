@@ -3,15 +3,14 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from ..core.errors import InputError, StatregError
 from ..spect.options import DEFAULT_SMOOTHING
-
-if TYPE_CHECKING:
-    from ..workflows import SpectSettings
 
 PATH = click.Path(path_type=Path)
 
@@ -28,12 +27,32 @@ threads_option = click.option(
     "num_threads",
     type=click.IntRange(1),
     metavar="N",
-    help="Threads to use.  [default: every core]",
+    help="Threads to use: in all, or for each job on a cluster.  [default: every core, or 1]",
 )
 
 
+def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options that say where a workflow runs. The command gets them as ``execution``."""
+
+    @wraps(command)
+    def with_execution(**options: Any) -> Any:
+        from ..workflows.execution import Execution
+
+        chosen = {name: options.pop(name) for name in ("plugin", "plugin_settings", "num_threads", "work_dir")}
+        return command(execution=Execution.from_options(**chosen), **options)
+
+    for option in (
+        click.option("--plugin-settings", "--use-plugin", type=PATH, help="A YAML file with plugin and plugin_args."),
+        click.option("--plugin", metavar="NAME", help="Nipype's Linear, MultiProc, SLURM, SLURMGraph, SGE or PBS."),
+        click.option("-w", "--work-dir", "--work_dir", type=PATH, help="Keep intermediate files here, for reruns."),
+        threads_option,
+    ):
+        option(with_execution)
+    return with_execution
+
+
 def spect_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The options that become ``SpectSettings``, and --work-dir."""
+    """The options that become ``SpectSettings``."""
     for option in reversed(
         [
             click.option(
@@ -49,6 +68,7 @@ def spect_options(command: Callable[..., Any]) -> Callable[..., Any]:
                 metavar="MM",
                 help="FWHM of the z map's smoothing.",
             ),
+            click.option("--ensemble", is_flag=True, help="Refine the alignment with all the subject's scans at once."),
             click.option("--normative-sd", type=PATH, help="Healthy variation in MNI space; see 'statreg normative'."),
             click.option("--atlas", type=PATH, help="A label image in MNI space, instead of CerebrA."),
             click.option(
@@ -58,32 +78,10 @@ def spect_options(command: Callable[..., Any]) -> Callable[..., Any]:
                 "--export-dicom", is_flag=True, help="Also write the fused result as a DICOM series in the MRI's study."
             ),
             orientation_option,
-            threads_option,
-            click.option(
-                "-w",
-                "--work-dir",
-                "--work_dir",
-                type=PATH,
-                help="Keep intermediate files here, so that a rerun is quicker.",
-            ),
         ]
     ):
         command = option(command)
     return command
-
-
-def spect_settings(**options: Any) -> "SpectSettings":
-    from ..core.threads import usable_cores
-    from ..io.arrays import axis_directions
-    from ..workflows import SpectSettings
-    from ..workflows.running import check_settings
-
-    if options.get("assume_orientation"):
-        axis_directions(options["assume_orientation"])
-    options["num_threads"] = options.get("num_threads") or usable_cores()
-    settings = SpectSettings(**options)
-    check_settings(settings)
-    return settings
 
 
 @contextmanager
@@ -102,10 +100,56 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, total=1, completed=share)
 
 
-def show_findings(output: Path, subject: str) -> None:
+def check_paths(outputs: list[Path | None], sources: list[Path | None]) -> None:
+    from ..io.files import protect_inputs, require_present
+
+    for source in filter(None, sources):
+        require_present(source)
+    protect_inputs(filter(None, outputs), sources)
+
+
+def run_into(
+    output: Path, name: str, workflow: Any, execution: Any, sources: list[Any], options: Any, label: str, jobs: int = 1
+) -> None:
+    """Run a workflow whose node "publish" fills the output folder, unless what stands there is current."""
+    from .. import __version__
+    from ..io.fingerprints import fingerprint
+    from ..io.results import Results
+    from ..workflows.running import run_workflow, work_folder
+
+    check_paths([output, execution.work_dir], sources)
+    results, made_from = Results(output, name), fingerprint([__version__, sources, options])
+    if results.is_current(made_from):
+        return
+    if any(source and output.resolve() / path == source.resolve() for source in sources for path in results.standing()):
+        raise InputError(f"{output}: an input is one of the results there, which this run would replace")
+    results.retire()
+    with progress(label) as advance, work_folder(execution, output) as base:
+        complaint = run_workflow(workflow, execution, base, jobs, advance).of("publish").complaint
+    if complaint:
+        raise StatregError(f"{complaint}. The other results are in {output}")
+    results.seal(made_from)
+
+
+def run_subjects(finders: dict[str, Any], output: Path, execution: Any, **options: Any) -> None:
+    """Run the SPECT workflow, and say what it found. ``finders`` give each subject's studies."""
     from ..reports.pages import place
     from ..spect.derivatives import StudyResults, significant
+    from ..workflows import SpectSettings
+    from ..workflows.cohort import run_cohort
 
-    for study in StudyResults.below(output / f"sub-{subject}"):
-        found = [f"{place(row)} (p = {row['p_fwe']:.2g})" for row in significant(study.clusters, "hyper")]
-        click.echo(f"{study.prefix}: {'increase at ' + '; '.join(found) if found else 'no significant increase'}")
+    settings = SpectSettings(**options)
+    settings.check_files()
+    with progress(f"Analysing {len(finders)} subject{'s' * (len(finders) > 1)}") as advance:
+        failures = run_cohort(finders, output, settings, execution, advance)
+    for subject in finders:
+        if subject in failures and len(finders) == 1:
+            raise StatregError(failures[subject])
+        if subject in failures:
+            click.echo(f"sub-{subject} failed: {failures[subject]}", err=True)
+        for study in StudyResults.below(output / f"sub-{subject}"):
+            found = [f"{place(row)} (p = {row['p_fwe']:.2g})" for row in significant(study.clusters, "hyper")]
+            click.echo(f"{study.prefix}: {'increase at ' + '; '.join(found) if found else 'no significant increase'}")
+    if failures:
+        named = ", ".join(f"sub-{subject}" for subject in failures)
+        raise StatregError(f"{len(failures)} of {len(finders)} subjects failed: {named}")

@@ -1,14 +1,11 @@
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ..core.errors import InputError, StatregError
-from .shared import PATH, progress, show_findings, spect_options, spect_settings
-
-if TYPE_CHECKING:
-    from ..workflows import SpectSettings
+from ..core.errors import InputError
+from .shared import PATH, execution_options, run_subjects, spect_options
 
 _LABEL_FLAGS = ("--participant-label", "--participant_label")
 _LEVELS = ("participant", "group")
@@ -29,32 +26,6 @@ class _BidsApp(click.Command):
                 spread.append(_LABEL_FLAGS[0])
             spread.append(word)
         return super().parse_args(ctx, spread)
-
-
-def run_participants(
-    folders: dict[str, Path],
-    output: Path,
-    settings: "SpectSettings",
-    work_dir: Path | None = None,
-    **filters: str | None,
-) -> None:
-    """Every subject is tried, whatever happens to the others."""
-    from ..io.bids import find_studies
-    from ..workflows.running import run_subject
-
-    failed = []
-    for number, (label, folder) in enumerate(folders.items(), 1):
-        try:
-            with progress(f"Analysing sub-{label} ({number} of {len(folders)})") as advance:
-                run_subject(label, partial(find_studies, folder, **filters), output, settings, work_dir, advance)
-            show_findings(output, label)
-        except StatregError as failure:
-            if len(folders) == 1:
-                raise
-            click.echo(f"sub-{label} failed: {failure}", err=True)
-            failed.append(f"sub-{label}")
-    if failed:
-        raise StatregError(f"{len(failed)} of {len(folders)} subjects failed: {', '.join(failed)}")
 
 
 @click.command(cls=_BidsApp)
@@ -78,6 +49,7 @@ def run_participants(
     help="Accepted for BIDS App runners; BIDS has no SPECT to validate.",
 )
 @spect_options
+@execution_options
 def spect(
     bids_dir: Path,
     output: Path,
@@ -85,7 +57,7 @@ def spect(
     labels: tuple[str, ...],
     interictal_filter: str | None,
     mri_filter: str | None,
-    work_dir: Path | None,
+    execution: Any,
     **options: Any,
 ) -> None:
     """Run SPECT subtraction on a BIDS-like data set.
@@ -95,11 +67,11 @@ def spect(
 
     'participant' writes sub-X.html and sub-X/ for each subject; 'group' then writes group.tsv and group.html.
     """
-    from ..io.bids import subject_folders, subject_label
+    from ..io.bids import find_studies, subject_folders, subject_label
     from ..io.files import protect_inputs
 
     folders = subject_folders(bids_dir, [subject_label(word) for text in labels for word in text.split(",") if word])
-    for place in (output, work_dir or output):
+    for place in (output, execution.work_dir or output):
         if place.exists() and place.samefile(bids_dir):
             raise InputError(
                 f"{place}: this is the input data set; write to another folder, such as "
@@ -112,12 +84,6 @@ def spect(
         missing = [row["participant_id"] for row in write_group(output, list(folders)) if row["status"] != "finished"]
         click.echo(f"Report: {output / 'group.html'}" + (f" (no result for {', '.join(missing)})" if missing else ""))
     else:
-        run_participants(
-            folders,
-            output,
-            spect_settings(**options),
-            work_dir,
-            interictal_filter=interictal_filter,
-            mri_filter=mri_filter,
-        )
+        finders = {label: partial(find_studies, path, interictal_filter, mri_filter) for label, path in folders.items()}
+        run_subjects(finders, output, execution, **options)
         click.echo(f"Reports: {output / 'sub-*.html'}")

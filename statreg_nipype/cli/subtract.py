@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from .shared import PATH, progress, show_findings, spect_options, spect_settings
+from .shared import PATH, check_paths, execution_options, run_subjects, spect_options
 
 
 @click.command()
@@ -19,6 +19,7 @@ from .shared import PATH, progress, show_findings, spect_options, spect_settings
     "--injection-delay", type=float, metavar="SECONDS", help="From onset to injection.  [default: from the sidecar]"
 )
 @spect_options
+@execution_options
 def subtract(
     ictal: Path,
     interictal: Path,
@@ -27,7 +28,7 @@ def subtract(
     subject: str,
     postictal: bool,
     injection_delay: float | None,
-    work_dir: Path | None,
+    execution: Any,
     **options: Any,
 ) -> None:
     """Subtract one patient's SPECT scans, from loose files.
@@ -35,19 +36,10 @@ def subtract(
     Writes the report sub-01.html, and below sub-01/ the maps, the transforms and the cluster table.
     """
     from ..io import bids
-    from ..io.files import protect_inputs, require_present
-    from ..workflows.running import run_subject
 
-    subject, sources = bids.subject_label(subject), [path for path in (ictal, interictal, mri) if path]
-    for source in sources:
-        require_present(source)
-    protect_inputs([output, work_dir or output], sources)
+    subject = bids.subject_label(subject)
+    check_paths([output, execution.work_dir], [ictal, interictal, mri])
     delay = bids.injection_delay(ictal) if injection_delay is None else injection_delay
-    study, settings = (
-        bids.Study(ictal, interictal, mri, "", "postictal" if postictal else "ictal", delay),
-        spect_settings(**options),
-    )
-    with progress(f"Analysing sub-{subject}") as advance:
-        run_subject(subject, lambda: [study], output, settings, work_dir, advance)
-    show_findings(output, subject)
+    study = bids.Study(ictal, interictal, mri, "", "postictal" if postictal else "ictal", delay)
+    run_subjects({subject: lambda: [study]}, output, execution, **options)
     click.echo(f"Report: {output / f'sub-{subject}.html'}")

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from .errors import InputError
 
@@ -24,14 +26,21 @@ def thread_count() -> int:
     return _limit.get() or usable_cores()
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
     """Limit the work inside to ``count`` threads. None keeps the limit in force, at first every usable core."""
     if count is not None and count < 1:
         raise InputError(f"the number of threads must be at least 1, not {count}")
-    token = _limit.set(count or _limit.get())
+    outermost, token = _limit.get() is None, _limit.set(count or thread_count())
     try:
-        yield
+        # BLAS's own threads would come on top of ours, and its sums would depend on their number.
+        with _libraries().limit(limits=1, user_api="blas") if outermost else nullcontext():
+            yield
     finally:
         _limit.reset(token)
 

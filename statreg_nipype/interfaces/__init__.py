@@ -4,6 +4,7 @@ import os
 
 os.environ.setdefault("NIPYPE_NO_ET", "1")  # otherwise Nipype contacts a server; it must be set before the import
 
+from .ensemble import EnsembleRegistration
 from .registration import AffineRegistration, ApplyTransform, CurvatureRegistration, RigidRegistration
 from .spect import CheckSides, PrepareScans, SPECTClusters, SPECTNormalization, SPECTSubtraction, TemplateRegistration
 
@@ -12,6 +13,7 @@ __all__ = [
     "ApplyTransform",
     "CheckSides",
     "CurvatureRegistration",
+    "EnsembleRegistration",
     "PrepareScans",
     "RigidRegistration",
     "SPECTClusters",

@@ -8,6 +8,7 @@ from nipype.interfaces.base import BaseInterfaceInputSpec, Directory, File, Simp
 from .. import __version__
 from ..core.image import Image
 from ..core.threads import use_threads
+from ..io.fingerprints import fingerprint
 from ..io.images import save_image
 
 
@@ -19,6 +20,25 @@ def image_input(desc: str, mandatory: bool = False) -> Any:
 class Inputs(BaseInterfaceInputSpec):
     num_threads = traits.Int(1, usedefault=True, nohash=True, desc="threads to use; a node's n_procs sets it")
     version = traits.Str(__version__, usedefault=True, desc="in the hash, so that a new release runs the node again")
+
+    def get_hashval(self, hash_method: str | None = None) -> tuple[list[tuple[str, str]], str]:
+        """By content, always. Nipype's would miss new bytes in a DICOM folder, or in the data beside a header."""
+        hashed = [
+            (name, fingerprint(value))
+            for name, value in sorted(self.trait_get().items())
+            if isdefined(value) and not self.has_metadata(name, "nohash", True)
+        ]
+        return hashed, fingerprint(hashed)
+
+
+def _as_text(value: Any) -> Any:
+    return (
+        [_as_text(item) for item in value]
+        if isinstance(value, list)
+        else str(value)
+        if isinstance(value, Path)
+        else value
+    )
 
 
 class Interface(SimpleInterface):
@@ -38,5 +58,5 @@ class Interface(SimpleInterface):
                 if isinstance(value, Image):
                     save_image(value, folder / f"{name}.nii")
                     value = folder / f"{name}.nii"
-                self._results[name] = str(value) if isinstance(value, Path) else value
+                self._results[name] = _as_text(value)
         return runtime

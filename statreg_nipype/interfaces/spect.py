@@ -17,9 +17,10 @@ from ..spect.clusters import COLUMNS, find_clusters
 from ..spect.correction import agreement_mask
 from ..spect.normalisation import fit_intensity_map
 from ..spect.options import DEFAULT_SMOOTHING
-from ..spect.scans import prepare_scans
+from ..spect.scans import load_scan, prepare_scans, prepare_spect
 from ..spect.sides import check_sides, check_upright
 from ..spect.subtraction import Subtraction, subtract
+from ..spect.together import align_together
 from .base import Inputs, Interface, image_input
 
 
@@ -29,9 +30,9 @@ def _file(desc: str, mandatory: bool = False) -> Any:
 
 class _PrepareInputs(Inputs):
     # Plain strings, so that a missing file gets our message and not a trait's.
-    ictal = traits.Any(mandatory=True, hash_files=False, desc="the ictal scan, in any format")
-    interictal = traits.Any(mandatory=True, hash_files=False, desc="the interictal scan")
-    mri = traits.Any(hash_files=False, desc="the MRI, if there is one")
+    ictal = traits.Any(mandatory=True, desc="the ictal scan, in any format")
+    interictal = traits.Any(mandatory=True, desc="the interictal scan")
+    mri = traits.Any(desc="the MRI, if there is one")
     assume_orientation = traits.Either(None, traits.Str(), desc="such as LPS, for scans that do not state theirs")
 
 
@@ -43,12 +44,9 @@ class _PrepareOutputs(TraitedSpec):
 
 
 class PrepareScans(Interface):
-    """Check a patient's scans, and write them as NIfTI with RAS axes.
+    """Check a patient's scans, and write them as NIfTI with RAS axes."""
 
-    It runs every time: Nipype's hash would miss new bytes in a DICOM folder or in the data file beside a header.
-    """
-
-    input_spec, output_spec, _always_run = _PrepareInputs, _PrepareOutputs, True
+    input_spec, output_spec = _PrepareInputs, _PrepareOutputs
 
     def compute(self, folder: Path) -> dict[str, Any]:
         mri = self.given("mri")
@@ -56,6 +54,44 @@ class PrepareScans(Interface):
             self.inputs.ictal, self.inputs.interictal, mri, self.given("assume_orientation")
         )
         return {"ictal": ictal, "interictal": interictal, "anatomy": anatomy, "has_mri": mri is not None}
+
+
+class _TogetherInputs(Inputs):
+    fixed_image = _file("the MRI, or the ictal scan again", True)
+    ictal_image = _file("the ictal scan", True)
+    interictal_image = _file("the interictal scan", True)
+    has_mri = traits.Bool(mandatory=True)
+    other_scans = traits.List(desc="the subject's other SPECT scans, in any format")
+    assume_orientation = traits.Either(None, traits.Str(), desc="for the other scans")
+    spect_start = _file("maps ictal points to interictal points", True)
+    anatomy_start = _file("maps anatomy points to ictal points", True)
+
+
+class _TogetherOutputs(TraitedSpec):
+    spect_transform = _file("maps ictal points to interictal points")
+    anatomy_transform = _file("maps anatomy points to ictal points")
+
+
+class AlignTogether(Interface):
+    """Refine a study's two rigid transforms by ensemble registration of all the subject's scans."""
+
+    input_spec, output_spec = _TogetherInputs, _TogetherOutputs
+
+    def compute(self, folder: Path) -> dict[str, Any]:
+        given, paths = self.inputs, {f"{role}_transform": folder / f"{role}.tfm" for role in ("spect", "anatomy")}
+        transforms = align_together(
+            load_image(given.ictal_image),
+            load_image(given.interictal_image),
+            load_image(given.fixed_image) if given.has_mri else None,
+            [
+                prepare_spect(load_scan(path, self.given("assume_orientation")))
+                for path in self.given("other_scans") or []
+            ],
+            [load_transform(path) for path in (given.spect_start, given.anatomy_start)],
+        )
+        for transform, path in zip(transforms, paths.values(), strict=True):
+            transform.save(path)
+        return paths
 
 
 class _TemplateInputs(Inputs):

@@ -7,7 +7,7 @@ from nipype.interfaces.base import Directory, File, InputMultiObject, TraitedSpe
 
 from ..io.files import read_json
 from ..io.images import load_image
-from ..reports.publishing import publish_results
+from ..reports.publishing import SubjectResults
 from ..spect.collection import collect_study
 from ..spect.derivatives import FILES
 from .base import Inputs, Interface
@@ -26,7 +26,7 @@ class _CollectInputs(Inputs):
     spect_summary = File(exists=True, mandatory=True)
     anatomy_summary = File(exists=True, mandatory=True)
     template_verdict = traits.Dict(mandatory=True)
-    dicom_source = traits.Any(hash_files=False, desc="the MRI as given; set it to export a DICOM series")
+    dicom_source = traits.Any(desc="the MRI as given; set it to export a DICOM series")
 
 
 for _role in GATHERED:
@@ -40,7 +40,7 @@ class _CollectOutputs(TraitedSpec):
 class CollectStudy(Interface):
     """Give one study's files their BIDS-style names and sidecars, and fuse the result with the anatomy."""
 
-    input_spec, output_spec, _always_run = _CollectInputs, _CollectOutputs, True
+    input_spec, output_spec = _CollectInputs, _CollectOutputs
 
     def compute(self, folder: Path) -> dict[str, Any]:
         given = self.inputs
@@ -60,9 +60,9 @@ class CollectStudy(Interface):
 
 
 class _PublishInputs(Inputs):
-    studies = InputMultiObject(Directory(exists=True), mandatory=True, desc="from CollectStudy")
+    studies = InputMultiObject(Directory(exists=True), mandatory=True, nohash=True, desc="from CollectStudy")
     subject = traits.Str(mandatory=True)
-    output_dir = traits.Str(mandatory=True)
+    output_dir = traits.Str(mandatory=True, nohash=True)
 
 
 class _PublishOutputs(TraitedSpec):
@@ -76,6 +76,4 @@ class PublishSubject(Interface):
 
     def compute(self, folder: Path) -> dict[str, Any]:
         given = self.inputs
-        return {
-            "report": publish_results(Path(given.output_dir), given.subject, [Path(study) for study in given.studies])
-        }
+        return {"report": SubjectResults(Path(given.output_dir), given.subject).publish(list(map(Path, given.studies)))}

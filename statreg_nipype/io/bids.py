@@ -24,6 +24,10 @@ class Study:
     state: str = "ictal"
     injection_delay: float | None = None
 
+    def __post_init__(self) -> None:
+        for role in ("ictal", "interictal", "mri"):  # nodes run in folders of their own
+            object.__setattr__(self, role, (path := getattr(self, role)) and Path(path).absolute())
+
 
 def subject_label(text: str) -> str:
     """A label as people type it, with or without "sub-"."""

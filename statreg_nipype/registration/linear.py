@@ -5,14 +5,14 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..core.geometry import from_parts, lower
+from ..core.geometry import from_parts, rotation_degrees
 from ..core.threads import concurrently
 from ..core.transforms import LinearTransform
 from ..density.joint import Tuning
 from .level import Level
 from .optimiser import distance, minimise, motion_basis, point_moments
-from .scene import Scene, centred_matrix
-from .starts import scattered_starts, shifted_starts, turned_starts
+from .scene import Scene, centred_matrix, world_transform
+from .starts import nearby_starts, scattered_starts, shifted_starts, turned_starts
 from .verdict import Verdict, judge, shared_information
 
 
@@ -34,6 +34,7 @@ _COMPARING = _Effort(30_000, 32, 12, 0.5, 0.03)
 _APPROACH = _Effort(16_000, 32, 15, 0.3, 0.04, hold_overlap=True)
 _FINAL = _Effort(80_000, 256, 30, 0.25, 0.012, hold_overlap=True, regions_an_axis=2)
 _SHORTLISTED, _FINALISTS, _WIDE_SEARCH = 8, 3, 400
+_NEARBY_DEGREES = 40
 _JUMP = 0.005  # in NMI
 _BENEFIT_OF_DOUBT = 1.03  # for the result nearest the header, where a symmetric object fits in several ways
 
@@ -68,8 +69,8 @@ class _View:
         return centred_matrix(self._sampled, self._other, transform.inverse() if self._from_moving else transform)
 
     def _outward(self, matrix: np.ndarray) -> LinearTransform:
-        world = self._other.to_world @ lower(matrix, self._sampled.ndim) @ np.linalg.inv(self._sampled.to_world)
-        return LinearTransform(np.linalg.inv(world) if self._from_moving else world)
+        transform = world_transform(self._sampled, self._other, matrix)
+        return transform.inverse() if self._from_moving else transform
 
     def _points(self, effort: _Effort) -> np.ndarray:
         count = min(effort.samples, max(4 * self._sampled.image.grid.size, 8000))
@@ -123,6 +124,24 @@ class _View:
         rival = float(rivals.max(initial=0) / max(information[0], 1e-12))
         return self._outward(found[0]), rival if len(offsets) else None
 
+    def nearby(self, start: LinearTransform) -> tuple[LinearTransform, float]:
+        """The best coarse fit that turns little from the start, and its information."""
+        given, turns = self._inward(start), nearby_starts(self._sampled.ndim)
+        found = np.concatenate([given @ turns, from_parts(given[:3, :3]) @ turns])
+        level = self._level(self._levels[0], _SHORTLIST, found)
+        found = self._descend(level, _SHORTLIST, found, "rigid")
+        if self._model != "rigid":
+            found = self._descend(level, _SHORTLIST, found, self._model)
+        near = [rotation_degrees(np.linalg.solve(given, matrix)) < _NEARBY_DEGREES for matrix in found]
+        information = shared_information(level, found) * near
+        return self._outward(found[information.argmax()]), float(information.max())
+
+    def approach(self, start: LinearTransform) -> LinearTransform:
+        found = self._inward(start)[None]
+        for resolution in self._levels[self._model == "rigid" : 2]:
+            found = self._descend(self._level(resolution, _CHOOSING, found), _CHOOSING, found, self._model)
+        return self._outward(found[0])
+
     def refine(self, start: LinearTransform, metric: str) -> LinearTransform:
         found = self._inward(start)[None]
         for resolution, effort in [*((level, _APPROACH) for level in self._levels[2:-1]), (self._levels[-1], _FINAL)]:
@@ -157,6 +176,18 @@ def _sample_moving(fixed: Scene, moving: Scene, metric: str) -> tuple[bool, bool
         search, ratio = moving.radius < fixed.radius, moving.image.grid.voxel_volume / fixed.image.grid.voxel_volume
         refine = search if 0.99 < ratio < 1 / 0.99 else ratio < 1
     return search, refine and metric != "cr"  # the correlation ratio has a direction
+
+
+class NearbyFit:
+    """A quick, coarse fit near a start. ``information`` ranks it before the rest is spent on it."""
+
+    def __init__(self, fixed: Scene, moving: Scene, model: str, start: LinearTransform) -> None:
+        self._view = _View(fixed, moving, _sample_moving(fixed, moving, "nmi")[0], model, Tuning())
+        self._found, self.information = self._view.nearby(start)
+
+    def finish(self) -> tuple[LinearTransform, Verdict]:
+        found = self._view.approach(self._found)
+        return found, self._view.judge(found, rival=None)
 
 
 def assess(fixed: Scene, moving: Scene, transform: LinearTransform, tuning: Tuning) -> Verdict:

@@ -1,6 +1,8 @@
 """The choices a caller has. They are kept apart from the engine so that --help need not load it."""
 
-TRANSFORMS = ("rigid", "affine", "curvature")
+LINEAR_TRANSFORMS = ("rigid", "affine")
+TRANSFORMS = (*LINEAR_TRANSFORMS, "curvature")
+ASSIGNMENTS = ("soft", "hard")
 LINEAR_STAGES = ("affine", "rigid", "none")
 LINEAR_METRICS = ("nmi", "mi", "cr", "ncc", "ssd", "ngf")
 CURVATURE_METRICS = ("lncc", "nmi", "mi", "ssd")

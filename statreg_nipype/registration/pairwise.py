@@ -19,7 +19,7 @@ from ..io.transforms import load_transform
 from .contrast import suitable_metric
 from .linear import assess, register_linear
 from .options import CURVATURE_METRICS, DEFAULT_STIFFNESS, LINEAR_METRICS, LINEAR_STAGES, TRANSFORMS
-from .scene import Scene
+from .scene import Scene, check_comparable
 from .verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -56,17 +56,6 @@ class Registration:
             raise AlignmentError(
                 f"{self.moving.name} could not be aligned with {self.fixed.name}: {self.verdict.reason}"
             )
-
-
-def _check_comparable(fixed: Image, moving: Image) -> None:
-    if fixed.ndim != moving.ndim:
-        raise InputError(f"{fixed.name} is {fixed.ndim}-D but {moving.name} is {moving.ndim}-D")
-    if fixed.ndim == 3 and fixed.oriented != moving.oriented:
-        unknown, other = (moving, fixed) if fixed.oriented else (fixed, moving)
-        raise InputError(
-            f"{unknown.name}: it does not say which side is left, so it may be a mirror image of {other.name}; "
-            "state its orientation (--assume-orientation)"
-        )
 
 
 def _start(initial: Any, fixed: Image, moving: Image) -> LinearTransform:
@@ -121,14 +110,14 @@ def register(
         image = load_image(source, assume_orientation, f"the {role} image")
         region = None if mask is None else load_image(mask, assume_orientation, f"the {role} mask")
         if region:
-            _check_comparable(image, region)
+            check_comparable(image, region)
         return image, Scene(image, region)
 
     with use_threads(num_threads):
         (fixed_image, target), (moving_image, source) = concurrently(
             lambda: prepare(fixed, fixed_mask, "fixed"), lambda: prepare(moving, moving_mask, "moving")
         )
-        _check_comparable(fixed_image, moving_image)
+        check_comparable(fixed_image, moving_image)
         start, model = _start(initial, fixed_image, moving_image), linear if curved else transform
         if model == "none":
             matrix, verdict = start, assess(target, source, start, settings)

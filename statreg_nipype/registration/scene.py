@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.filters import Pyramid, filter_axis, smooth
-from ..core.geometry import lift, translation
+from ..core.geometry import lift, lower, translation
 from ..core.image import Image
 from ..core.resampling import resample_image
 from ..core.sampling import sample_volume, scatter_points, uniform_points, values_at
@@ -15,6 +15,7 @@ from ..core.transforms import LinearTransform
 from ..density.quantiser import background_threshold
 
 MIN_VOXELS_AN_AXIS = 3
+_FEW_HIGHLIGHTS = 0.1
 _PROBES = 16384
 _MOST_IMPORTANCE_VOXELS = 400_000
 _UNMOVED = np.eye(4)[None]
@@ -45,6 +46,28 @@ def checked(image: Image) -> Image:
     return image.with_volume(volume, image.grid)
 
 
+def check_comparable(fixed: Image, moving: Image) -> None:
+    if fixed.ndim != moving.ndim:
+        raise InputError(f"{fixed.name} is {fixed.ndim}-D but {moving.name} is {moving.ndim}-D")
+    if fixed.ndim == 3 and fixed.oriented != moving.oriented:
+        unknown, other = (moving, fixed) if fixed.oriented else (fixed, moving)
+        raise InputError(
+            f"{unknown.name}: it does not say which side is left, so it may be a mirror image of {other.name}; "
+            "state its orientation (--assume-orientation)"
+        )
+
+
+def _object_threshold(image: Image, points: np.ndarray, values: np.ndarray) -> float:
+    """In a picture with no background, such as a landscape, a few highlights must not pass for the object."""
+    threshold = background_threshold(values)
+    if image.ndim == 2 and (values > threshold).mean() < _FEW_HIGHLIGHTS:
+        beside = values_at(image, points + 3 * lift(image.affine)[:3, :1].astype(np.float32))
+        rest = np.maximum(values, beside) <= threshold
+        if rest.sum() > 16 and np.var(values[rest] - beside[rest]) < 1.4 * np.var(values[rest]):  # noise would give 2
+            return float(np.median(values))
+    return threshold
+
+
 class Scene:
     """Inside a scene the origin is the object's centre, so float32 stays exact however far off the header puts it."""
 
@@ -55,7 +78,7 @@ class Scene:
         image = _shifted(image, middle)
         points = uniform_points(image.grid, _PROBES)
         values = values_at(image, points)
-        self.threshold = background_threshold(values)
+        self.threshold = _object_threshold(image, points, values)
         on_object = values > self.threshold
         self._empty_below = 0.15 * self.threshold + 0.85 * float(np.percentile(values, 5))
         body = (points[:, on_object] if on_object.sum() > 16 else points)[: self.ndim].astype(float)
@@ -129,3 +152,8 @@ def _checked_mask(mask: Image, ndim: int) -> Image:
 def centred_matrix(fixed: Scene, moving: Scene, transform: LinearTransform) -> np.ndarray:
     """A transform as a 4x4 matrix between the scenes' own spaces."""
     return lift(np.linalg.inv(moving.to_world) @ transform.matrix @ fixed.to_world)
+
+
+def world_transform(fixed: Scene, moving: Scene, matrix: np.ndarray) -> LinearTransform:
+    """The inverse of ``centred_matrix``."""
+    return LinearTransform(moving.to_world @ lower(matrix, fixed.ndim) @ np.linalg.inv(fixed.to_world))

@@ -29,6 +29,12 @@ def turned_starts(ndim: int) -> np.ndarray:
     return from_parts(np.concatenate([near, [swap for swap in swaps[1:] if np.linalg.det(swap) > 0]]))
 
 
+def nearby_starts(ndim: int) -> np.ndarray:
+    """No turn, and a small one either way in 2-D, where there is less to steer by."""
+    axes = np.eye(3)[2:] if ndim == 2 else np.eye(3)[:0]
+    return from_parts(rotation(np.radians(14) * np.vstack([np.zeros(3), axes, -axes])))
+
+
 def shifted_starts(ndim: int, distance: float) -> np.ndarray:
     """Shifts along each axis, for scans that cover different parts of the object and so differ in their centres."""
     shifts = np.array([share * distance * axis for axis in np.eye(3)[:ndim] for share in (0.5, -0.5, 1, -1)])

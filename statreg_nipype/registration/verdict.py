@@ -15,6 +15,7 @@ MIN_OVERLAP = 0.15
 MIN_INFORMATION = 0.1
 MIN_SHARPNESS = 0.18
 MIN_EDGE_GAIN, CLEAR_EDGE_GAIN = 0.022, 0.028
+PLANAR_EDGE_GAIN, TEXTURE_GAIN = 0.033, 0.05  # a plane has fewer edges than a volume, so more line up by chance
 MAX_STRETCH, MAX_WEAK_STRETCH = 2.5, 1.15
 CONVINCING_DEPENDENCE = 0.4  # images this alike match, even if they are too smooth or symmetric for a sharp optimum
 MAX_RIVAL = 0.9
@@ -39,6 +40,8 @@ class Verdict:
     """The information of the best different alignment that a search found, relative to this one's."""
     stretch: float
     """The largest factor by which a direction is stretched or shrunk."""
+    texture_gain: float | None = None
+    """In 2-D, the edge gain at half the scale. Shading misleads mutual information, but leaves texture alone."""
 
     @property
     def reason(self) -> str:
@@ -47,6 +50,8 @@ class Verdict:
             return f"the images barely overlap ({self.overlap:.0%} of the samples), so they seem to share no anatomy"
         if self.stretch > MAX_STRETCH:
             return f"the best fit changes size {self.stretch:.1f}-fold, so the images seem to share no anatomy"
+        if self.texture_gain is not None and self.texture_gain >= TEXTURE_GAIN and self.edge_gain >= MIN_EDGE_GAIN:
+            return ""
         if self.information < MIN_INFORMATION:
             return "one image says almost nothing about the other, so they seem to share no anatomy"
         if self.dependence >= CONVINCING_DEPENDENCE:
@@ -55,7 +60,8 @@ class Verdict:
             return "no alignment fits clearly better than those around it, so the images seem to share no anatomy"
         if self.information * self.sharpness >= DECISIVE_LOSS:
             return ""
-        if self.edge_gain < MIN_EDGE_GAIN:
+        by_chance = self.texture_gain is not None and min(self.edge_gain, self.texture_gain) < PLANAR_EDGE_GAIN
+        if self.edge_gain < MIN_EDGE_GAIN or by_chance:
             return "their edges do not line up, so the images seem to share no anatomy"
         if self.edge_gain >= CLEAR_EDGE_GAIN:
             return ""
@@ -107,6 +113,11 @@ def judge(level: Level, matrix: np.ndarray, rival: float | None, nudge: float, c
     inside &= inside[0]
     information, most = _density_measure(level).information(values, inside)
     edges = _edge_agreement(level, matrices, inside, coarsest)
+    texture_gain = None
+    if level.fixed.ndim == 2:
+        closer = moved(matrix[None], basis, 3 * level.resolution * directions)
+        texture = _edge_agreement(level, closer, inside, level.resolution)
+        texture_gain = float(texture[0] - texture[1:].mean())
     return Verdict(
         overlap=float(inside[0].mean()),
         information=float(information[0]),
@@ -115,4 +126,5 @@ def judge(level: Level, matrix: np.ndarray, rival: float | None, nudge: float, c
         edge_gain=float(edges[0] - edges[1:].mean()),
         rival=rival,
         stretch=float(np.exp(np.abs(np.log(np.linalg.svd(matrix[:3, :3], compute_uv=False))).max())),
+        texture_gain=texture_gain,
     )

@@ -42,14 +42,18 @@ def _deformed_grid(view: View, result: Registration, step: float) -> Pillow.Imag
     return panel(replace(view, caption="deformed grid"), outline(rgb, cells.reshape(view.grid.shape[1::-1]), CYAN))
 
 
+def central_views(image: Image, pixels: int) -> list[View]:
+    """The three planes through a volume's centre, or the whole of a 2-D image."""
+    centre, width = np.append(image.grid.centre, 0)[:3], float(np.ptp(image.grid.corners, axis=0).max())
+    if image.ndim == 2:
+        return [View.of("axial", translation(centre), centre, width, pixels).flat()]
+    views = [View.of(plane, translation(centre), centre, width, pixels) for plane in PLANES]
+    return [view if image.oriented else replace(view, letters="??") for view in views]
+
+
 def fit_picture(result: Registration, pixels: int = 360) -> Pillow.Image:
     grid = result.fixed.grid
-    centre, width = np.append(grid.centre, 0)[:3], float(np.ptp(grid.corners, axis=0).max())
-    if grid.ndim == 2:
-        views = [View.of("axial", translation(centre), centre, width, 2 * pixels).flat()]
-    else:
-        views = [View.of(plane, translation(centre), centre, width, pixels) for plane in PLANES]
-        views = [view if result.fixed.oriented else replace(view, letters="??") for view in views]
+    views, width = central_views(result.fixed, pixels * (4 - grid.ndim)), float(np.ptp(grid.corners, axis=0).max())
     rows = contour_rows(views, result.fixed, result.moving, ("fixed", "moving, aligned"), result.transform)
     if result.model == "curvature":
         rows.append([_deformed_grid(view, result, width / _GRID_LINES) for view in views])

@@ -12,7 +12,7 @@ from ..io.files import require_present, staging, write_json
 from ..spect.derivatives import StudyResults
 from .pages import write_page
 from .slices import data_uri, mosaic
-from .spect_figures import StudyFigures
+from .spect_figures import Z_RANGE, StudyFigures
 
 _COLUMNS, _ROWS, _PIXELS = 6, 4, 220
 _HEIGHTS = np.linspace(-66, 72, _COLUMNS * _ROWS)
@@ -57,6 +57,7 @@ def build_study(variants: tuple[Path, Path], output: Path, seed: int | None) -> 
         write_page(
             scratch / "review.html",
             "review.html",
+            z_range=Z_RANGE,
             study=shared,
             pictures=pictures,
             columns=_COLUMNS,

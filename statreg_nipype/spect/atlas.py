@@ -42,6 +42,10 @@ def load_mni_image(path: PathLike, least_cover: float) -> Image:
     return image
 
 
+def labels_beside(atlas: Path) -> Path | None:
+    return table if (table := atlas.with_name(f"{stem(atlas)}.tsv")).exists() else None
+
+
 def _read_names(path: Path) -> dict[int, str]:
     _, (index, name), rows = read_headed_rows(path, ("id", "name"), ("index", "label"), ("index", "name"))
     for line, row in rows:
@@ -60,10 +64,10 @@ class Atlas:
         """CerebrA, or a label image in MNI space. Its table of index and name is by default the .tsv beside it."""
         if image is None:
             return cls(bundled("CerebrA"), _read_names(DATA / "CerebrA.tsv"))
-        labels, beside = load_mni_image(image, least_cover=0), Path(image).with_name(f"{stem(Path(image))}.tsv")
+        labels, table = load_mni_image(image, least_cover=0), table or labels_beside(Path(image))
         if not np.array_equal(labels.data, np.rint(labels.data)):
             raise InputError(f"{image}: an atlas must hold whole numbers, one for each region")
-        return cls(labels, _read_names(Path(table or beside)) if table or beside.exists() else {})
+        return cls(labels, _read_names(Path(table)) if table else {})
 
     def region_at(self, mni: np.ndarray) -> str | None:
         """The label that prevails round a point, nearer voxels counting more. A peak often falls in a sulcus."""

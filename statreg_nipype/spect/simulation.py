@@ -21,7 +21,13 @@ GRIDS = {
     "t2": ((256, 256, 30), (0.9, 0.9, 4.5)),
     "ct": ((512, 512, 36), (0.5, 0.5, 4.0)),
     "pet": ((128, 128, 40), (2.4, 2.4, 4.0)),
+    "bold": ((64, 64, 36), (3.5, 3.5, 3.5)),
     "spect": ((96, 96, 56), (3.4, 3.4, 3.4)),
+}
+# The signal of CSF, grey and white matter; and outside the brain, the signal at some values of the template.
+_CONTRASTS = {
+    "t2": ([60.0, 34, 24], ([3.0, 18, 60], [0.0, 8, 40])),
+    "pd": ([52.0, 56, 44], ([3.0, 18, 60], [0.0, 12, 55])),
 }
 
 
@@ -72,9 +78,12 @@ class Patient:
         """Where template points lie in a scan."""
         return chain(scan.pose, self.to_template).inverse().map_points(mni)
 
+    def _pose(self, degrees: float, mm: float) -> LinearTransform:
+        turn = rotation(np.radians(self._random.uniform(-degrees, degrees, 3)))
+        return LinearTransform(from_parts(turn, BRAIN_CENTRE + self._random.uniform(-mm, mm, 3)))
+
     def _scan(self, source: Image, grid: Grid, outside: float = 0.0) -> SimulatedScan:
-        turn = rotation(np.radians(self._random.uniform(-self._degrees, self._degrees, 3)))
-        pose = LinearTransform(from_parts(turn, BRAIN_CENTRE + self._random.uniform(-self._mm, self._mm, 3)))
+        pose = self._pose(self._degrees, self._mm)
         parts = np.maximum(np.rint(grid.spacing / 1.5), 1).astype(int)  # a thick voxel is the mean of thin ones
         fine = resample_image(
             source, grid.with_spacing(grid.spacing / parts), chain(pose, self.to_template), outside=outside
@@ -93,7 +102,7 @@ class Patient:
 
     def mri(self, contrast: str = "t1", grid: Grid | None = None) -> SimulatedScan:
         grid = grid or centred_grid(*GRIDS[contrast])
-        source = bundled("T1w") if contrast == "t1" else self._contrast([60, 34, 24], ([3, 18, 60], [0, 8, 40]))
+        source = bundled("T1w") if contrast == "t1" else self._contrast(*_CONTRASTS[contrast])
         scan = self._scan(source, grid)
         signal = 15 * scan.image.data * np.exp(0.06 * smooth_noise(self._random, grid, 150).data)
         return _with_values(scan, np.hypot(signal + self._noise(grid, 15), self._noise(grid, 15)))
@@ -125,6 +134,14 @@ class Patient:
             scan.image.data + noise * np.sqrt(scan.image.data + 0.1) * smooth_noise(self._random, grid, 0.7 * blur).data
         )
         return _with_values(scan, counts * self._random.uniform(400, 2000))
+
+    def series(self, frames: int, degrees: float = 1.5, mm: float = 1.5) -> tuple[Image, list[LinearTransform]]:
+        """An fMRI-like series of a restless head, and each frame's pose."""
+        grid, blurred = centred_grid(*GRIDS["bold"]), smooth(self._contrast(*_CONTRASTS["t2"]), 3.0)
+        head = resample_image(blurred, blurred.grid.with_spacing(1.5), self.to_template)
+        poses = [self._pose(degrees, mm) for _ in range(frames)]
+        signals = (15 * resample_image(head, grid, pose).data + self._noise(grid, 15) for pose in poses)
+        return Image(np.stack([signal.T for signal in signals]).T, grid.affine, frame_seconds=2.0), poses
 
     def pet(self) -> SimulatedScan:
         return self.spect(blur=6.0, grid=centred_grid(*GRIDS["pet"]))

@@ -1,6 +1,14 @@
 """Prebuilt Nipype workflows."""
 
 from .. import interfaces  # noqa: F401 (first, to keep Nipype off the network)
+from .cohort import init_spect_cohort_wf
+from .ensemble import init_ensemble_wf
 from .spect import SpectSettings, init_spect_subject_wf, init_spect_subtraction_wf
 
-__all__ = ["SpectSettings", "init_spect_subject_wf", "init_spect_subtraction_wf"]
+__all__ = [
+    "SpectSettings",
+    "init_ensemble_wf",
+    "init_spect_cohort_wf",
+    "init_spect_subject_wf",
+    "init_spect_subtraction_wf",
+]

@@ -1,98 +1,99 @@
-"""Running the SPECT workflow for a subject, and saying in plain words why it failed."""
+"""Running a workflow, and saying in plain words what failed."""
 
 import logging
 import re
+import shutil
 import tempfile
-import zlib
-from collections.abc import Callable
-from contextlib import nullcontext
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ..core.errors import InputError, StatregError
-from ..io.bids import Study
-from ..reports.publishing import publish_failure
-from ..spect.atlas import Atlas, load_mni_image
-from .spect import SpectSettings, init_spect_subject_wf
+from nipype import Workflow
+from nipype.pipeline.engine.utils import load_resultfile
 
-_ROLES = {"ictal": "the ictal scan", "interictal": "the interictal scan", "mri": "the MRI"}
+from ..core.errors import StatregError
+from .execution import Execution
+from .plugins import runner
+
 # Nipype hands a node's exception on only as the text of its traceback.
 _LAST_ERROR = re.compile(
-    r"^\s*(?:statreg_nipype\.core\.errors\.\w+: (.*)|([\w.]+(?:Error|Exception)\b.*))$", re.MULTILINE
+    r"^\s*(?:statreg_nipype\.core\.errors\.\w+: (.*)|([\w.]+(?:Error|Exception|BrokenProcessPool)\b.*))$", re.MULTILINE
 )
+_KILLED = "its job ended without a result; it was killed, or ran out of memory or time"
 
 
-def check_settings(settings: SpectSettings) -> None:
-    """Read the files that every subject needs, so that a bad one stops the run before it starts."""
-    if settings.atlas:
-        Atlas.load(settings.atlas, settings.atlas_labels)
-    if settings.normative_sd:
-        load_mni_image(settings.normative_sd, least_cover=0.5)
+def _cause(traceback: str) -> str:
+    ours, other = (_LAST_ERROR.findall(traceback) or [("", "")])[-1]
+    if ours:
+        return str(ours)
+    if "[Errno 28]" in traceback or "[Errno 122]" in traceback:
+        return "the disk is full"
+    killed = not other or "BrokenProcessPool" in other or "results file does not exist" in other
+    return _KILLED if killed else f"it stopped unexpectedly ({other})"
 
 
-def _message(failure: Exception, studies: list[Study], folder: Path) -> str:
-    """The cause, naming the user's files rather than our copies of them."""
-    ours, other = (_LAST_ERROR.findall(str(failure)) or [("", repr(failure))])[-1]
-    text = ours or f"it stopped unexpectedly ({other})"
-    for number, study in enumerate(studies, 1):
-        originals = {
-            "ictal": study.ictal,
-            "interictal": study.interictal,
-            "normalized_image": study.interictal,
-            "anatomy": study.mri or study.ictal,
-        }
-        for copy, original in originals.items():
-            pattern = re.escape(str(folder / f"study_{number}")) + rf"/\w+/{copy}\.nii"
-            text = re.sub(pattern, str(original.absolute()).replace("\\", "\\\\"), text)
-    return text
+@dataclass(frozen=True)
+class Outcome:
+    """How the nodes at a workflow's top level that run every time came out."""
+
+    outputs: dict[str, Any]
+    """Of those that finished, by name."""
+    causes: dict[str, str]
+    """Of every node that failed, by name."""
+    general_cause: str
+
+    def of(self, node: str) -> Any:
+        """A node's outputs; or an error that says why it, or a node before it, failed."""
+        if node not in self.outputs:
+            raise StatregError(self.causes.get(node) or next(iter(self.causes.values()), self.general_cause))
+        return self.outputs[node]
 
 
-def _without_paths(text: str, studies: list[Study]) -> str:
-    """For the page: a path may hold the patient's name."""
-    named = {
-        str(path.absolute()): role for study in studies for key, role in _ROLES.items() if (path := getattr(study, key))
-    }
-    for path in sorted(named, key=len, reverse=True):
-        text = re.sub(re.escape(path) + r"(/[^:]*(?=:))?", named[path], text)
-    text = re.sub(r" \([^()]*[/\\].*\)", "", text)  # a library's own words, which may quote a path
-    return re.sub(r"(?<!\S)/[^:]*", "a file", text)
+@contextmanager
+def work_folder(execution: Execution, output: Path) -> Iterator[Path]:
+    """The user's, or one that goes afterwards. A cluster's nodes share the output folder, but seldom /tmp."""
+    if execution.work_dir:
+        yield execution.work_dir.resolve()
+        return
+    if execution.on_cluster:
+        output.mkdir(parents=True, exist_ok=True)
+    where = output if execution.on_cluster else None
+    with tempfile.TemporaryDirectory(prefix=".statreg-work-", dir=where, ignore_cleanup_errors=True) as folder:
+        yield Path(folder).resolve()
 
 
-def run_subject(
-    subject: str,
-    find_studies: Callable[[], list[Study]],
-    output: Path,
-    settings: SpectSettings,
-    work_dir: Path | None = None,
-    on_step: Callable[[float], None] | None = None,
-) -> None:
-    """Write the subject's results, or a page that says why there are none and raise ``StatregError``.
+def run_workflow(
+    workflow: Workflow, execution: Execution, base: Path, jobs: int = 1, on_step: Callable[[float], None] | None = None
+) -> Outcome:
+    """``jobs`` is how many nodes can run side by side. ``on_step`` hears the share of the nodes that are done."""
+    for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
+        logging.getLogger(name).disabled = True
+    folder, names = base / workflow.name, [name for name in workflow.list_node_names() if not name.endswith("putnode")]
+    watched = [name for name in names if "." not in name and workflow.get_node(name).interface.always_run]
+    for stale in ("crashes", "batch", *watched):
+        shutil.rmtree(folder / stale, ignore_errors=True)
+    workflow.base_dir = str(base)
+    workflow.config["execution"]["crashdump_dir"] = str(folder / "crashes")
+    ended: set[str] = set()
 
-    ``on_step`` hears the share of the steps that are done.
-    """
-    logging.getLogger("nipype").disabled = True
-    for name in ("workflow", "interface", "utils"):
-        logging.getLogger(f"nipype.{name}").disabled = True
-    studies: list[Study] = []
-    with nullcontext(work_dir) if work_dir else tempfile.TemporaryDirectory(prefix="statreg-") as base:
-        name = "sub_" + re.sub(r"\W", "_", subject, flags=re.ASCII) + f"_{zlib.crc32(subject.encode()):08x}"
-        folder = Path(base).resolve() / name
+    def count(node: Any, status: str) -> None:
+        if status != "start" and on_step:
+            ended.add(node.fullname)
+            on_step(min(len(ended) / len(names), 1))
+
+    general_cause = _KILLED
+    with runner(workflow, execution, jobs, status_callback=count) as plugin:
         try:
-            studies = find_studies()
-            if settings.export_dicom and not all(study.mri for study in studies):
-                raise InputError("a DICOM export is drawn on the MRI, and there is none")
-            workflow = init_spect_subject_wf(subject, studies, output, name, **asdict(settings))
-            workflow.base_dir = str(folder.parent)
-            workflow.config["execution"] |= {"crashdump_dir": str(folder), "stop_on_first_crash": "true"}
-            steps, done = [node for node in workflow.list_node_names() if not node.endswith("putnode")], []
-
-            def count(node: object, status: str) -> None:
-                if status == "end" and on_step:
-                    done.append(node)
-                    on_step(len(done) / len(steps))
-
-            workflow.run("Linear", plugin_args={"status_callback": count})
+            workflow.run(plugin)
         except Exception as failure:
-            message = str(failure) if isinstance(failure, StatregError) else _message(failure, studies, folder)
-            publish_failure(output, subject, _without_paths(message, studies))
-            raise StatregError(message) from failure
+            general_cause = _cause(f"{type(failure).__name__}: {failure}")
+    causes = {}
+    for crash in sorted(folder.glob("crashes/*.txt")):
+        text = crash.read_text(errors="replace")
+        if node := re.match(r"Node: \S*?(\w+)$", text, re.MULTILINE):
+            causes[node[1]] = _cause(text)
+    finished = [name for name in watched if any("unfinished" not in p.name for p in (folder / name).glob("_0x*.json"))]
+    outputs = {name: load_resultfile(folder / name / f"result_{name}.pklz").outputs for name in finished}
+    return Outcome(outputs, causes, general_cause)

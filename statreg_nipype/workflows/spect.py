@@ -1,10 +1,11 @@
 """The SPECT subtraction workflow (Hahn 8.2)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nipype import IdentityInterface, Merge, Node, Workflow
+from nipype import Merge, Node, Workflow
 
 from ..core.errors import InputError
 from ..interfaces import (
@@ -18,23 +19,17 @@ from ..interfaces import (
     SPECTSubtraction,
     TemplateRegistration,
 )
+from ..interfaces.spect import AlignTogether
 from ..interfaces.spect_outputs import CollectStudy, PublishSubject
+from ..io.arrays import axis_directions
 from ..io.bids import Study
 from ..io.files import PathLike
+from ..spect.atlas import Atlas, labels_beside, load_mni_image
 from ..spect.options import DEFAULT_SMOOTHING, SPECT_STIFFNESS
+from .graphs import Graph, Source, absolute
 
 _MAPS = ("difference", "classic_z", "z", "mask")
-OUTPUTS = (
-    "ictal",
-    "interictal",
-    *_MAPS,
-    "cluster_map",
-    "table",
-    "spect_transform",
-    "anatomy_transform",
-    "template_transform",
-    "derivatives",
-)
+_STEP_GB = 1.0  # the largest step, with a 1 mm MRI
 
 
 @dataclass(frozen=True)
@@ -49,39 +44,106 @@ class SpectSettings:
     assume_orientation: str | None = None
     export_dicom: bool = False
     num_threads: int = 1
+    ensemble: bool = False
 
     def __post_init__(self) -> None:
         if not 4 <= self.smoothing <= 30:
             raise InputError(f"the smoothing must be from 4 to 30 mm, not {self.smoothing:g}")
         if self.atlas_labels and not self.atlas:
             raise InputError("atlas labels need the atlas image that they name")
+        if self.assume_orientation:
+            axis_directions(self.assume_orientation)
+        for name, path in absolute(
+            normative_sd=self.normative_sd, atlas=self.atlas, atlas_labels=self.atlas_labels
+        ).items():
+            object.__setattr__(self, name, path)
+
+    def check_files(self) -> None:
+        """Read the files that every subject needs, so that a bad one stops the run before it starts."""
+        if self.atlas:
+            Atlas.load(self.atlas, self.atlas_labels)
+        if self.normative_sd:
+            load_mni_image(self.normative_sd, least_cover=0.5)
 
 
-def _new_workflow(name: str) -> Workflow:
-    workflow = Workflow(name=name)
-    workflow.config["execution"] = {
-        "hash_method": "content",  # PrepareScans rewrites its files on every run
-        "remove_unnecessary_outputs": "false",
-        "crashfile_format": "txt",
-        "poll_sleep_duration": 0.1,
-        "create_report": "false",
+def _add_alignment(graph: Graph, scans: Node, chosen: SpectSettings, others: Sequence[PathLike]) -> dict[str, Source]:
+    """The rigid transforms and the template's fit, with the evidence for each."""
+    ictal, interictal, anatomy, has_mri = ((scans, name) for name in ("ictal", "interictal", "anatomy", "has_mri"))
+    rigid, fusing = (
+        graph.add(name, RigidRegistration(output_warped_image=False), _STEP_GB, fixed_image=fixed, moving_image=moving)
+        for name, fixed, moving in (("spect_to_spect", ictal, interictal), ("spect_to_anatomy", anatomy, ictal))
+    )
+    between, to_ictal = (rigid, "transform"), (fusing, "transform")
+    both = {"ictal_image": ictal, "interictal_image": interictal}
+    if chosen.ensemble:
+        refine = AlignTogether(
+            other_scans=[str(Path(p).absolute()) for p in others], assume_orientation=chosen.assume_orientation
+        )
+        starts = {"spect_start": between, "anatomy_start": to_ictal}
+        together = graph.add("together", refine, _STEP_GB, fixed_image=anatomy, has_mri=has_mri, **both, **starts)
+        between, to_ictal = (together, "spect_transform"), (together, "anatomy_transform")
+    template = graph.add("template", TemplateRegistration(), _STEP_GB, image=anatomy, is_mri=has_mri)
+    placed = {"anatomy_transform": to_ictal, "head_frame": (template, "head_frame"), "anatomy": anatomy}
+    sides = graph.add("check_sides", CheckSides(), _STEP_GB, spect_transform=between, **both, **placed)
+    return placed | {
+        "rigid_transform": between,
+        "template_transform": (template, "transform"),
+        "brain_mask": (template, "brain_mask"),
+        "has_mri": has_mri,
+        "sides": (sides, "evidence"),
+        "spect_summary": (rigid, "summary"),
+        "anatomy_summary": (fusing, "summary"),
+        "template_verdict": (template, "verdict"),
     }
-    return workflow
 
 
-def _link(workflow: Workflow, target: Node, **sources: tuple[Node, str]) -> Node:
-    """Feed a node's inputs, each from a node's output."""
-    for name, (source, output) in sources.items():
-        workflow.connect(source, output, target, name)
-    return target
+def _add_matching(graph: Graph, scans: Node, aligned: dict[str, Source], curvature: bool) -> dict[str, Source]:
+    """Both scans on one scale and on the analysis grid."""
+    ictal, brain = (scans, "ictal"), aligned["brain_mask"]
+    between, to_ictal = aligned["rigid_transform"], aligned["anatomy_transform"]
+    carry = ApplyTransform(invert_transform_flags=[True], interpolation="nearest", output_image="brain.nii")
+    ictal_brain = graph.add("ictal_brain", carry, input_image=brain, reference_image=ictal, transforms=to_ictal)
+    normalise = graph.add(
+        "normalise",
+        SPECTNormalization(),
+        ictal_image=ictal,
+        interictal_image=(scans, "interictal"),
+        transform=between,
+        brain_mask=(ictal_brain, "output_image"),
+    )
+    normalised, made = (normalise, "normalized_image"), {"intensity_map": (normalise, "intensity_map")}
+    if curvature:
+        # Its verdict would only repeat the rigid step's, on fewer samples.
+        stiff = CurvatureRegistration(
+            metric="ssd", stiffness=SPECT_STIFFNESS, linear="none", output_warped_image=False, keep_untrusted=True
+        )
+        guides = {"initial_moving_transform": between, "fixed_image_mask": (normalise, "agreement_mask")}
+        correction = graph.add("curvature", stiff, fixed_image=ictal, moving_image=normalised, **guides)
+        between = made["curvature_transform"] = (correction, "transform")
+    # Each scan is resampled once, straight onto the analysis grid. NaN marks what it did not cover.
+    both = graph.link(Node(Merge(2), "chain", run_without_submitting=True), in1=to_ictal, in2=between)
+    for role, source, route in (("ictal", ictal, to_ictal), ("interictal", normalised, (both, "out"))):
+        step = ApplyTransform(interpolation="linear", default_value=float("nan"), output_image=f"{role}.nii")
+        node = graph.add(f"resample_{role}", step, input_image=source, reference_image=brain, transforms=route)
+        made[role] = (node, "output_image")
+    return made
 
 
-def _files(**paths: PathLike | None) -> dict[str, str]:
-    return {name: str(Path(path).absolute()) for name, path in paths.items() if path}
+def _add_statistics(graph: Graph, made: dict[str, Source], chosen: SpectSettings) -> dict[str, Source]:
+    """The maps and their clusters."""
+    shared = {"interictal_image": made["interictal"], "template_transform": made["template_transform"]}
+    step = SPECTSubtraction(smoothing=chosen.smoothing, **absolute(normative_sd=chosen.normative_sd))
+    subtraction = graph.add("subtract", step, ictal_image=made["ictal"], brain_mask=made["brain_mask"], **shared)
+    maps = {key: (subtraction, key) for key in _MAPS}
+    table = chosen.atlas_labels or (labels_beside(Path(chosen.atlas)) if chosen.atlas else None)
+    clusters = graph.add(
+        "clusters", SPECTClusters(**absolute(atlas=chosen.atlas, atlas_labels=table)), **shared, **maps
+    )
+    return maps | {key: (clusters, key) for key in ("cluster_map", "table", "statistics")}
 
 
-def _sink(subject: str, output_dir: PathLike, threads: int) -> Node:
-    return Node(PublishSubject(subject=subject, **_files(output_dir=output_dir)), "publish", n_procs=threads)
+def _add_sink(graph: Graph, subject: str, output_dir: PathLike, studies: Source) -> None:
+    graph.add("publish", PublishSubject(subject=subject, **absolute(output_dir=output_dir)), _STEP_GB, studies=studies)
 
 
 def init_spect_subtraction_wf(
@@ -92,11 +154,13 @@ def init_spect_subtraction_wf(
     entities: str = "",
     state: str = "ictal",
     injection_delay: float | None = None,
+    other_scans: Sequence[PathLike] = (),
     **settings: Any,
 ) -> Workflow:
     """Compare one ictal scan with an interictal scan. ``settings`` are the fields of ``SpectSettings``.
 
     With ``output_dir``, the report and the derivatives are written there, named by ``subject`` and ``entities``.
+    ``other_scans`` are more SPECT scans of the subject, which join in where ``ensemble`` is set.
 
     Inputs (``inputnode``)
         ictal, interictal, mri : absolute paths of files or DICOM folders. The MRI may be left unset.
@@ -109,169 +173,55 @@ def init_spect_subtraction_wf(
             and MRI points to MNI.
         derivatives : a folder with all of these under BIDS-style names.
     """
-    chosen, workflow = SpectSettings(**settings), _new_workflow(name)
-
-    def add(node_name: str, interface: Any, **sources: tuple[Node, str]) -> Node:
-        return _link(workflow, Node(interface, node_name, n_procs=chosen.num_threads), **sources)
-
-    inputs = Node(IdentityInterface(["ictal", "interictal", "mri"], mandatory_inputs=False), "inputnode")
-    scans = add(
-        "prepare",
-        PrepareScans(assume_orientation=chosen.assume_orientation),
-        **{key: (inputs, key) for key in ("ictal", "interictal", "mri")},
-    )
-    ictal, interictal, anatomy = (scans, "ictal"), (scans, "interictal"), (scans, "anatomy")
-
-    rigid = add(
-        "spect_to_spect", RigidRegistration(output_warped_image=False), fixed_image=ictal, moving_image=interictal
-    )
-    fusing = add(
-        "spect_to_anatomy", RigidRegistration(output_warped_image=False), fixed_image=anatomy, moving_image=ictal
-    )
-    template = add("template", TemplateRegistration(), image=anatomy, is_mri=(scans, "has_mri"))
-    to_ictal, to_mni, brain, frame = (
-        (fusing, "transform"),
-        (template, "transform"),
-        (template, "brain_mask"),
-        (template, "head_frame"),
-    )
-    sides = add(
-        "check_sides",
-        CheckSides(),
-        ictal_image=ictal,
-        interictal_image=interictal,
-        anatomy=anatomy,
-        spect_transform=(rigid, "transform"),
-        anatomy_transform=to_ictal,
-        head_frame=frame,
-    )
-
-    ictal_brain = add(
-        "ictal_brain",
-        ApplyTransform(invert_transform_flags=[True], interpolation="nearest", output_image="brain.nii"),
-        input_image=brain,
-        reference_image=ictal,
-        transforms=to_ictal,
-    )
-    normalise = add(
-        "normalise",
-        SPECTNormalization(),
-        ictal_image=ictal,
-        interictal_image=interictal,
-        transform=(rigid, "transform"),
-        brain_mask=(ictal_brain, "output_image"),
-    )
-    normalised, between = (normalise, "normalized_image"), (rigid, "transform")
-    if chosen.curvature:
-        # Its verdict would only repeat the rigid step's, on fewer samples.
-        stiff = CurvatureRegistration(
-            metric="ssd", stiffness=SPECT_STIFFNESS, linear="none", output_warped_image=False, keep_untrusted=True
-        )
-        between = (
-            add(
-                "curvature",
-                stiff,
-                fixed_image=ictal,
-                moving_image=normalised,
-                initial_moving_transform=between,
-                fixed_image_mask=(normalise, "agreement_mask"),
-            ),
-            "transform",
-        )
-
-    # Each scan is resampled once, straight onto the analysis grid. NaN marks what it did not cover.
-    both = _link(workflow, Node(Merge(2), "chain", run_without_submitting=True), in1=to_ictal, in2=between)
-    aligned = {
-        role: (
-            add(
-                f"resample_{role}",
-                ApplyTransform(interpolation="linear", default_value=float("nan"), output_image=f"{role}.nii"),
-                input_image=source,
-                reference_image=brain,
-                transforms=route,
-            ),
-            "output_image",
-        )
-        for role, source, route in (("ictal", ictal, to_ictal), ("interictal", normalised, (both, "out")))
-    }
-    subtraction = add(
-        "subtract",
-        SPECTSubtraction(smoothing=chosen.smoothing, **_files(normative_sd=chosen.normative_sd)),
-        ictal_image=aligned["ictal"],
-        interictal_image=aligned["interictal"],
-        brain_mask=brain,
-        template_transform=to_mni,
-    )
-    maps = {key: (subtraction, key) for key in _MAPS}
-    clusters = add(
-        "clusters",
-        SPECTClusters(**_files(atlas=chosen.atlas, atlas_labels=chosen.atlas_labels)),
-        interictal_image=aligned["interictal"],
-        template_transform=to_mni,
-        **maps,
-    )
-    clusters.overwrite = bool(chosen.atlas)  # the table beside a user's atlas is not in the hash
-    results = aligned | maps | {key: (clusters, key) for key in ("cluster_map", "table")}
-    results |= {"anatomy_transform": to_ictal, "template_transform": to_mni}
-
+    chosen, roles = SpectSettings(**settings), ("ictal", "interictal", "mri")
+    graph = Graph(name, chosen.num_threads)
+    inputs, prepare = graph.inputs(*roles), PrepareScans(assume_orientation=chosen.assume_orientation)
+    scans = graph.add("prepare", prepare, _STEP_GB, **{role: (inputs, role) for role in roles})
+    made = _add_alignment(graph, scans, chosen, other_scans)
+    made |= _add_matching(graph, scans, made, chosen.curvature)
+    made |= _add_statistics(graph, made, chosen)
     facts = {
         "Subject": subject,
         "Entities": entities,
         "State": state,
         "InjectionDelay": injection_delay,
+        "Ensemble": chosen.ensemble,
         "CurvatureCorrection": chosen.curvature,
         "SmoothingFWHM": chosen.smoothing,
         "NormativeSD": bool(chosen.normative_sd),
         "CustomAtlas": bool(chosen.atlas),
         "AssumedOrientation": chosen.assume_orientation,
     }
-    collect = add(
-        "collect",
-        CollectStudy(facts=facts),
-        anatomy=anatomy,
-        has_mri=(scans, "has_mri"),
-        brain_mask=brain,
-        head_frame=frame,
-        rigid_transform=(rigid, "transform"),
-        intensity_map=(normalise, "intensity_map"),
-        statistics=(clusters, "statistics"),
-        sides=(sides, "evidence"),
-        spect_summary=(rigid, "summary"),
-        anatomy_summary=(fusing, "summary"),
-        template_verdict=(template, "verdict"),
-        **results,
-        **({"curvature_transform": between} if chosen.curvature else {}),
-        **({"dicom_source": (inputs, "mri")} if chosen.export_dicom else {}),
-    )
-    _link(
-        workflow,
-        Node(IdentityInterface(list(OUTPUTS)), "outputnode"),
-        spect_transform=between,
-        derivatives=(collect, "folder"),
-        **results,
-    )
+    export = {"dicom_source": (inputs, "mri")} if chosen.export_dicom else {}
+    collect = graph.add("collect", CollectStudy(facts=facts), _STEP_GB, **made, **export)
+    shown = ("ictal", "interictal", *_MAPS, "cluster_map", "table", "anatomy_transform", "template_transform")
+    between = made.get("curvature_transform", made["rigid_transform"])
+    graph.outputs(spect_transform=between, derivatives=(collect, "folder"), **{key: made[key] for key in shown})
     if output_dir:
-        _link(workflow, _sink(subject, output_dir, chosen.num_threads), studies=(collect, "folder"))
-    return workflow
+        _add_sink(graph, subject, output_dir, (collect, "folder"))
+    return graph.workflow
 
 
 def init_spect_subject_wf(
     subject: str, studies: list[Study], output_dir: PathLike, name: str = "subject_wf", **settings: Any
 ) -> Workflow:
-    """One ``init_spect_subtraction_wf`` for each of a subject's studies, and one report of them all in
-    ``output_dir``.
-    """
-    workflow, gather = _new_workflow(name), Node(Merge(len(studies)), "gather", run_without_submitting=True)
+    """One ``init_spect_subtraction_wf`` for each of a subject's studies, and one report of all in ``output_dir``."""
+    graph = Graph(name, SpectSettings(**settings).num_threads)
+    gather = Node(Merge(len(studies)), "gather", run_without_submitting=True)
+    every_scan = {scan for study in studies for scan in (study.ictal, study.interictal)}
     for number, study in enumerate(studies, 1):
-        described: dict[str, Any] = {
-            "entities": study.entities,
-            "state": study.state,
-            "injection_delay": study.injection_delay,
-        }
-        part = init_spect_subtraction_wf(f"study_{number}", subject=subject, **described, **settings)
-        part.get_node("inputnode").inputs.trait_set(
-            **_files(ictal=study.ictal, interictal=study.interictal, mri=study.mri)
+        part = init_spect_subtraction_wf(
+            f"study_{number}",
+            subject=subject,
+            entities=study.entities,
+            state=study.state,
+            injection_delay=study.injection_delay,
+            other_scans=sorted(every_scan - {study.ictal, study.interictal}),
+            **settings,
         )
-        workflow.connect(part, "outputnode.derivatives", gather, f"in{number}")
-    _link(workflow, _sink(subject, output_dir, SpectSettings(**settings).num_threads), studies=(gather, "out"))
-    return workflow
+        part.get_node("inputnode").inputs.trait_set(
+            **absolute(ictal=study.ictal, interictal=study.interictal, mri=study.mri)
+        )
+        graph.workflow.connect(part, "outputnode.derivatives", gather, f"in{number}")
+    _add_sink(graph, subject, output_dir, (gather, "out"))
+    return graph.workflow

@@ -1,0 +1,105 @@
+"""Modelling and unscattering in turn, from the coarsest level to the finest."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...core.image import Image
+from ...core.threads import concurrently
+from ..optimiser import distance, motion_basis, moved, point_moments
+from ..scene import Scene
+from .line import Line
+from .mixture import Coverage, Mixture
+from .scatter import Scatter, common_points, local_contrast
+
+MOST_FOR_MIXTURE = 16  # members
+_FIRST_CLUSTERS, _MOST_CLUSTERS = 4, 12
+_FIRST_POINTS, _MOST_POINTS, _LEAST_POINTS = 3000, 24_000, 60
+_POINT_GIVERS = 8
+_CONTRAST_PIXELS = 4.0
+_MOMENTUM = 0.7  # points change cluster as they move, so the quadratic model's steps fall short
+_ITERATIONS = 25
+
+
+@dataclass(frozen=True)
+class Method:
+    model: str = "rigid"
+    hard: bool = False
+    clusters: int | None = None
+    local_contrast: bool = True
+
+
+def resolutions(scenes: list[Scene]) -> list[float]:
+    """Levels in mm, down to the pixel of the finest pair."""
+    finest = 0.7 * sorted(float(scene.image.grid.spacing.min()) for scene in scenes)[1]
+    radius, planar = float(np.median([scene.radius for scene in scenes])), scenes[0].ndim == 2
+    finest = max(finest, radius / (300 if planar else 50))
+    levels = [max(radius / (14 if planar else 6), finest)]
+    while levels[-1] > 3 * finest:
+        levels.append(levels[-1] / 2)
+    return [*levels, finest]
+
+
+class Descent:
+    """Poses are 4x4 matrices from a common space to each member's scene. The first member's mask limits the points."""
+
+    def __init__(self, scenes: list[Scene], method: Method, one_line: bool = False) -> None:
+        self._scenes, self._method, self._levels = scenes, method, resolutions(scenes)
+        self._one_line = one_line
+        concurrently(*(partial(scene.pyramid.build, self._levels) for scene in scenes))
+        givers = [0] if scenes[0].mask else range(0, len(scenes), -(-len(scenes) // _POINT_GIVERS))
+        self._densities = {d: scenes[d].importance(max(self._levels[1], 2 * self._levels[-1])) for d in givers}
+
+    def run(self, poses: np.ndarray) -> np.ndarray:
+        for stage, resolution in enumerate(self._levels):
+            images = self._images(stage)
+            for _ in range(3):
+                poses, travelled = self._settle(images, stage, poses)
+                if travelled < resolution:
+                    break  # otherwise the points and their coverage are out of date
+        return poses
+
+    def _images(self, stage: int) -> list[Image]:
+        images = [scene.pyramid.at(self._levels[stage]) for scene in self._scenes]
+        if self._one_line or not self._method.local_contrast or stage < len(self._levels) - 1:
+            return images
+        width = _CONTRAST_PIXELS * max(image.grid.spacing.min() for image in images)
+        return concurrently(*(partial(local_contrast, image, width) for image in images))
+
+    def _clusters(self, scatter: Scatter, stage: int, poses: np.ndarray) -> Mixture | Line | None:
+        if self._one_line:
+            scatter.keep(scatter.inside.sum(0) > 1)
+            return Line(scatter.sample(poses)[0], scatter.inside) if scatter.points.shape[1] >= _LEAST_POINTS else None
+        coverage, order = Coverage.of(scatter.inside)
+        if len(order) < _LEAST_POINTS:
+            return None
+        scatter.keep(order)
+        # Many clusters would fit the misalignment itself, so they multiply only as it goes.
+        wanted = _MOST_CLUSTERS if stage == len(self._levels) - 1 else min(_FIRST_CLUSTERS << stage, _MOST_CLUSTERS)
+        count = self._method.clusters or max(min(wanted, len(order) // (5 * len(poses) ** 2)), 1)
+        return Mixture(scatter.sample(poses)[0], coverage, min(count, len(order) // 10), self._method.hard)
+
+    def _settle(self, images: list[Image], stage: int, start: np.ndarray) -> tuple[np.ndarray, float]:
+        """Returns the poses, and how far the members moved."""
+        resolution, final = self._levels[stage], stage == len(self._levels) - 1
+        count = _MOST_POINTS if final else min(_FIRST_POINTS << stage, _MOST_POINTS // 2)
+        scatter = Scatter(images, common_points(self._scenes, self._densities, start, count), start)
+        if not (clusters := self._clusters(scatter, stage, start)):
+            return start, 0.0
+        moments = point_moments(scatter.points)
+        basis = motion_basis(self._method.model, images[0].ndim, moments)
+        flows = (basis[:, :3, :3] @ scatter.points + basis[:, :3, 3:]).astype(np.float32)
+        poses, previous = start, np.zeros((len(start), len(basis)))
+        for _ in range(_ITERATIONS):
+            steps = clusters.unscatter(*scatter.sample(poses)[:2], flows)
+            if not self._one_line and (steps * previous).sum() > 0:
+                steps += _MOMENTUM * previous
+            lengths = np.linalg.norm(steps, axis=1, keepdims=True)
+            previous = steps * (resolution / np.maximum(lengths, resolution))
+            poses = moved(poses, basis, previous)
+            # In a long series a junk frame never comes to rest, and the others need not wait for it.
+            unrest = np.quantile(lengths, 0.95 if self._one_line else 1)
+            if unrest < (0.006 if final else 0.03) * resolution:
+                break
+        return poses, float(np.quantile(distance(poses, start, moments), 0.95 if self._one_line else 1))

@@ -1,0 +1,195 @@
+"""Ensemble registration, against planted motion and finite differences."""
+
+import itertools
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage, stats
+from scipy.special import logsumexp
+from support import assert_refused, moved_header, planar_matrix, rigid_matrix, statreg, texture
+
+from statreg_nipype import AlignmentError, Image, InputError, load_image, register_ensemble, save_image
+from statreg_nipype.interfaces import EnsembleRegistration
+from statreg_nipype.io.tables import read_table
+from statreg_nipype.registration.ensemble.mixture import Coverage, Mixture
+from statreg_nipype.registration.ensemble.motion import motion_parameters
+from statreg_nipype.spect.simulation import Patient, centred_grid
+
+GRID = centred_grid((64, 72, 44), (3.2, 3.2, 3.6))
+
+
+def pair_error(transforms, poses, spread):
+    """The mean over pairs of members. ``poses`` map each member's points to the object's."""
+    ndim = len(poses[0]) - 1
+    points = np.c_[np.random.default_rng(0).normal(0, spread, (100, ndim)), np.ones(100)]
+    located = [(points @ np.linalg.inv(pose).T)[:, :ndim] for pose in poses]
+    misses = [transform.map_points(located[0]) - truth for transform, truth in zip(transforms, located, strict=True)]
+    return np.mean([np.linalg.norm(a - b, axis=1) for a, b in itertools.combinations(misses, 2)])
+
+
+def displaced(planes, seed, reach=8, shear=0.0, noise=0.0, margin=0):
+    random, images, poses = np.random.default_rng(seed), [], []
+    for plane in planes:
+        pose = planar_matrix(random.uniform(-reach, reach), random.uniform(-reach, reach, 2))
+        pose[:2, :2] += random.uniform(-shear, shear, (2, 2))
+        shape = tuple(np.array(plane.shape) - 2 * margin)
+        grid, source = centred_grid(shape, (1, 1)), centred_grid(plane.shape, (1, 1))
+        data = ndimage.affine_transform(plane, np.linalg.inv(source.affine) @ pose @ grid.affine, output_shape=shape)
+        images.append(Image((data + random.normal(0, noise, shape)).astype("f4"), grid.affine))
+        poses.append(pose)
+    return images, poses
+
+
+def disjoint_phantom():
+    """Figure 1: each image shows two of four ellipses, so opposite images share only the disc."""
+    x, y = np.indices((140, 140)) - 69.5
+    spots = [np.hypot((x - 26 * np.cos(a)) / 9, (y - 26 * np.sin(a)) / 13) < 1 for a in np.arange(4) * np.pi / 2]
+    contrasts = [(90, -40), (-60, 70), (50, 120), (110, -50)]
+    planes = [100.0 * (np.hypot(x, y) < 50) + a * spots[k] + b * spots[k - 1] for k, (a, b) in enumerate(contrasts)]
+    return [ndimage.gaussian_filter(plane, 1) for plane in planes]
+
+
+@pytest.fixture(scope="module")
+def head():
+    patient = Patient(3, degrees=6, mm=12)
+    scans = [patient.mri("t1", GRID), patient.mri("t2", centred_grid((80, 80, 18), (2.8, 2.8, 5))), patient.ct(GRID)]
+    scans.append(patient.spect(blur=8))
+    return [scan.image for scan in scans], [scan.pose.matrix for scan in scans]
+
+
+@pytest.mark.parametrize("options", [{}, {"assignment": "hard", "clusters": 5, "local_contrast": False}])
+@pytest.mark.parametrize("seed", range(3))
+def test_members_with_no_content_in_common_are_aligned_through_the_others(seed, options):
+    images, poses = displaced(disjoint_phantom(), seed, noise=5)
+    result = register_ensemble(images, **options)
+    assert result.trusted
+    assert pair_error(result.transforms, poses, 25) < 0.25
+
+
+def test_modalities_on_different_grids_in_any_order_and_on_any_threads(head):
+    images, poses = head
+    result = register_ensemble(images, num_threads=2)
+    assert pair_error(result.transforms, poses, 35) < 0.6
+    alone = register_ensemble(images, num_threads=1)
+    assert all(np.array_equal(a.matrix, b.matrix) for a, b in zip(result.transforms, alone.transforms, strict=True))
+    found = [np.linalg.inv(transform.matrix) for transform in result.transforms]
+    assert pair_error(register_ensemble(images[::-1]).transforms, found[::-1], 35) < 0.25
+
+
+def test_affine_maps_between_contrasts():
+    a, b = (texture((200, 200), seed, sigma=3).data for seed in (1, 2))
+    images, poses = displaced([a, -a + b / 2, np.abs(a - 100) + b, b], 0, reach=4, shear=0.05, noise=1, margin=30)
+    result = register_ensemble(images, "affine")
+    assert result.trusted
+    assert pair_error(result.transforms, poses, 30) < 0.15
+
+
+@pytest.mark.parametrize("which", [0, 3])
+def test_a_member_that_starts_far_off_is_fetched(head, which):
+    images, poses, away = list(head[0]), list(head[1]), rigid_matrix([100, -30, 60], [400, 0, -250])
+    images[which], poses[which] = moved_header(images[which], away), poses[which] @ np.linalg.inv(away)
+    result = register_ensemble(images)
+    assert result.trusted
+    assert pair_error(result.transforms, poses, 35) < 0.6
+
+
+@pytest.mark.parametrize(("place", "junk"), [(0, texture(GRID.shape, 1).data), (2, np.zeros(GRID.shape))])
+def test_junk_is_named_and_drags_nobody(head, place, junk):
+    images = list(head[0])
+    images.insert(place, Image(junk, GRID.affine, name="rubbish.nii"))
+    result = register_ensemble(images)
+    assert list(result.failures) == [place]
+    assert pair_error([result.from_reference(index) for index in result.aligned], head[1], 35) < 0.6
+    with pytest.raises(AlignmentError, match=r"rubbish\.nii"):
+        result.require_trusted()
+
+
+def test_the_region_of_interest_decides_what_is_followed():
+    inner, outer = (texture((120, 120), seed, sigma=2.5).data for seed in (1, 2))
+    (objects, poses), (grounds, _) = displaced([inner] * 3, 1, reach=2), displaced([outer] * 3, 2, reach=2)
+    radius = np.hypot(*(np.indices((120, 120)) - 59.5))
+    images = [a.with_data(np.where(radius < 32, a.data, b.data)) for a, b in zip(objects, grounds, strict=True)]
+    assert pair_error(register_ensemble(images, mask=images[0].with_data(radius < 24)).transforms, poses, 12) < 0.1
+    assert pair_error(register_ensemble(images).transforms, poses, 12) > 1
+
+
+def test_a_large_ensemble_of_two_contrasts():
+    a = disjoint_phantom()[0] * texture((140, 140), sigma=3).data / 100
+    images, poses = displaced([a, 200 * (a > 30) - a / 2] * 10, 0, reach=3, noise=3)
+    result = register_ensemble(images)
+    assert result.trusted
+    assert pair_error(result.transforms, poses, 25) < 0.1
+
+
+def test_the_pull_is_the_gradient_of_the_likelihood_of_what_was_seen():
+    random = np.random.default_rng(0)
+    values = (random.normal(size=(3, 3)) @ random.normal(size=(3, 600)) + 3 * (random.random(600) < 0.4)).astype("f4")
+    inside = random.random((3, 600)) < [[1], [0.8], [0.8]]
+    coverage, order = Coverage.of(inside)
+    values, inside = values[:, order], inside[:, order]
+    assert set(inside.sum(0)) == {2, 3}
+    mixture = Mixture(values, coverage, 2, hard=False)
+    clusters = list(zip(mixture.sizes, mixture.means, mixture.covariances, strict=True))
+    pulls = mixture.model(values)
+
+    def cost(x, seen):
+        return -logsumexp(
+            [np.log(n) + stats.multivariate_normal(m[seen], c[seen][:, seen]).logpdf(x[seen]) for n, m, c in clusters]
+        )
+
+    for n in range(0, len(order), 40):
+        x, seen = values[:, n].astype(float), inside[:, n]
+        slopes = [(cost(x + step, seen) - cost(x - step, seen)) / 2e-5 for step in 1e-5 * np.eye(3)]
+        assert pulls[:, :, n] @ [*x, 1] == pytest.approx(slopes, abs=2e-3)
+
+
+def test_motion_parameters_are_the_planted_ones():
+    matrix, centre = rigid_matrix([3, -4, 5], [1, 2, 3]), np.array([10.0, 20, 30])
+    expected = [*(matrix[:3] @ [*centre, 1] - centre), *np.radians([3, -4, 5])]
+    assert motion_parameters(matrix, centre) == pytest.approx(expected)
+
+
+def test_a_series_through_the_command(tmp_path):
+    series, poses = Patient(2).series(20)
+    series.data[..., 7] = np.random.default_rng(0).random(series.grid.shape)
+    save_image(series, tmp_path / "bold.nii")
+    assert_refused(statreg("ensemble", tmp_path / "bold.nii", "-o", tmp_path / "out"), "bold.nii, frame 8")
+    rows = read_table(tmp_path / "out/motion.tsv")
+    assert [n for n, row in enumerate(rows) if row["framewise_displacement"] == "n/a"] == [0, 7, 8]
+    planted = [motion_parameters(np.linalg.solve(pose.matrix, poses[0].matrix), series.grid.centre) for pose in poses]
+    change = np.abs(planted[5] - planted[4])
+    assert float(rows[5]["framewise_displacement"]) == pytest.approx(change[:3].sum() + 50 * change[3:].sum(), abs=0.2)
+    warped = load_image(tmp_path / "out/warped.nii.gz")
+    assert (warped.data.shape, warped.frame_seconds) == (series.data.shape, 2.0)
+    middle = np.s_[..., 3:-3, 8:]
+    assert warped.data[middle].std(-1).mean() < 0.6 * series.data[middle].std(-1).mean()
+    assert not (tmp_path / "out/member-008_xfm.tfm").exists()
+    assert "Member 8 is not" in (tmp_path / "out/ensemble.html").read_text()
+
+
+def test_files_through_the_command_and_the_node(tmp_path, head):
+    paths, out = [tmp_path / f"=scan<b>{n}.nii" for n in range(4)], tmp_path / "out"
+    for image, path in zip(head[0], paths, strict=True):
+        save_image(image, path)
+    assert statreg("ensemble", *paths, "-o", out).status == 0
+    truth = np.linalg.solve(head[1][2], head[1][0])
+    assert sitk.ReadTransform(out / "member-003_xfm.tfm").TransformPoint((0, 0, 0)) == pytest.approx(
+        truth[:3, 3] * [-1, -1, 1], abs=0.6
+    )
+    assert read_table(out / "members.tsv")[0]["name"] == "'=scan<b>0.nii"
+    node = EnsembleRegistration(images=paths).run(cwd=tmp_path).outputs
+    assert [path.read_text() for path in sorted(out.glob("*.tfm"))] == [
+        (tmp_path / p).read_text() for p in node.transforms
+    ]
+
+    assert statreg("ensemble", *paths[:2], "-o", out).status == 0
+    assert len(list(out.glob("*.tfm"))) == 2
+    assert (out / "superseded/ensemble_1.zip").exists()
+    assert_refused(statreg("ensemble", paths[0], out / "member-002_warped.nii.gz", "-o", out), "an input is one of")
+
+
+def test_what_is_no_ensemble(head):
+    for images, words in (([head[0][0]], "from 2 to"), ([head[0][0], texture((30, 30))], "2-D")):
+        with pytest.raises(InputError, match=words):
+            register_ensemble(images)
