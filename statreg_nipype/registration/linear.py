@@ -128,13 +128,13 @@ class _View:
         """The best coarse fit that turns little from the start, and its information."""
         given, turns = self._inward(start), nearby_starts(self._sampled.ndim)
         found = np.concatenate([given @ turns, from_parts(given[:3, :3]) @ turns])
-        level = self._level(self._levels[0], _SHORTLIST, found)
-        found = self._descend(level, _SHORTLIST, found, "rigid")
-        if self._model != "rigid":
-            found = self._descend(level, _SHORTLIST, found, self._model)
-        near = [rotation_degrees(np.linalg.solve(given, matrix)) < _NEARBY_DEGREES for matrix in found]
-        information = shared_information(level, found) * near
-        return self._outward(found[information.argmax()]), float(information.max())
+        for effort, model, kept in ((_SCREENING, "rigid", 3), (_SHORTLIST, self._model, 1))[len(found) <= 3 :]:
+            level = self._level(self._levels[0], effort, found)
+            found = self._descend(level, effort, found, model)
+            near = [rotation_degrees(np.linalg.solve(given, matrix)) < _NEARBY_DEGREES for matrix in found]
+            information = shared_information(level, found) * near
+            found = found[np.argsort(-information, kind="stable")[:kept]]
+        return self._outward(found[0]), float(information.max())
 
     def approach(self, start: LinearTransform) -> LinearTransform:
         found = self._inward(start)[None]

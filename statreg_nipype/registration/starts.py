@@ -30,9 +30,8 @@ def turned_starts(ndim: int) -> np.ndarray:
 
 
 def nearby_starts(ndim: int) -> np.ndarray:
-    """No turn, and a small one either way in 2-D, where there is less to steer by."""
-    axes = np.eye(3)[2:] if ndim == 2 else np.eye(3)[:0]
-    return from_parts(rotation(np.radians(14) * np.vstack([np.zeros(3), axes, -axes])))
+    """No turn; and in 2-D, where there is less to steer by, some small ones."""
+    return from_parts(rotation(np.radians([0, 7, -7, 14, -14, 22, -22] if ndim == 2 else [0])[:, None] * [0, 0, 1]))
 
 
 def shifted_starts(ndim: int, distance: float) -> np.ndarray:

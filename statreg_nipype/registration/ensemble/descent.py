@@ -30,12 +30,12 @@ class Method:
     local_contrast: bool = True
 
 
-def resolutions(scenes: list[Scene]) -> list[float]:
-    """Levels in mm, down to the pixel of the finest pair."""
+def resolutions(scenes: list[Scene], one_line: bool) -> list[float]:
+    """Levels in mm, down to the pixel of the finest pair. A line starts from the headers alone, and so coarser."""
     finest = 0.7 * sorted(float(scene.image.grid.spacing.min()) for scene in scenes)[1]
     radius, planar = float(np.median([scene.radius for scene in scenes])), scenes[0].ndim == 2
     finest = max(finest, radius / (300 if planar else 50))
-    levels = [max(radius / (14 if planar else 6), finest)]
+    levels = [max(radius / (3 if one_line else 14 if planar else 6), finest)]
     while levels[-1] > 3 * finest:
         levels.append(levels[-1] / 2)
     return [*levels, finest]
@@ -45,11 +45,14 @@ class Descent:
     """Poses are 4x4 matrices from a common space to each member's scene. The first member's mask limits the points."""
 
     def __init__(self, scenes: list[Scene], method: Method, one_line: bool = False) -> None:
-        self._scenes, self._method, self._levels = scenes, method, resolutions(scenes)
+        self._scenes, self._method, self._levels = scenes, method, resolutions(scenes, one_line)
         self._one_line = one_line
         concurrently(*(partial(scene.pyramid.build, self._levels) for scene in scenes))
         givers = [0] if scenes[0].mask else range(0, len(scenes), -(-len(scenes) // _POINT_GIVERS))
-        self._densities = {d: scenes[d].importance(max(self._levels[1], 2 * self._levels[-1])) for d in givers}
+        resolution = max(self._levels[min(1 + one_line, len(self._levels) - 1)], 2 * self._levels[-1])
+        self._densities = {d: scenes[d].importance(resolution) for d in givers}
+        if one_line:  # its noise is the same everywhere, so every pixel near an edge should count about alike
+            self._densities = {d: image.with_data(np.sqrt(image.data)) for d, image in self._densities.items()}
 
     def run(self, poses: np.ndarray) -> np.ndarray:
         for stage, resolution in enumerate(self._levels):
@@ -83,7 +86,8 @@ class Descent:
     def _settle(self, images: list[Image], stage: int, start: np.ndarray) -> tuple[np.ndarray, float]:
         """Returns the poses, and how far the members moved."""
         resolution, final = self._levels[stage], stage == len(self._levels) - 1
-        count = _MOST_POINTS if final else min(_FIRST_POINTS << stage, _MOST_POINTS // 2)
+        most = _MOST_POINTS if images[0].ndim == 3 or self._one_line else _MOST_POINTS * 2 // 3
+        count = most if final else min(_FIRST_POINTS << stage, most // 2)
         scatter = Scatter(images, common_points(self._scenes, self._densities, start, count), start)
         if not (clusters := self._clusters(scatter, stage, start)):
             return start, 0.0
@@ -98,8 +102,6 @@ class Descent:
             lengths = np.linalg.norm(steps, axis=1, keepdims=True)
             previous = steps * (resolution / np.maximum(lengths, resolution))
             poses = moved(poses, basis, previous)
-            # In a long series a junk frame never comes to rest, and the others need not wait for it.
-            unrest = np.quantile(lengths, 0.95 if self._one_line else 1)
-            if unrest < (0.006 if final else 0.03) * resolution:
+            if lengths.max() < (0.006 if final else 0.03) * resolution:
                 break
-        return poses, float(np.quantile(distance(poses, start, moments), 0.95 if self._one_line else 1))
+        return poses, float(distance(poses, start, moments).max())

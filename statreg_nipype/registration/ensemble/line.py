@@ -6,6 +6,8 @@ apart into one block a member, and time and memory grow in proportion to the num
 
 import numpy as np
 
+_LEAST_GAIN = 0.2  # a member less like the rest stays put; it would never come to rest, and is seen to afterwards
+
 
 class Line:
     def __init__(self, values: np.ndarray, inside: np.ndarray) -> None:
@@ -39,6 +41,5 @@ class Line:
         # Members cover nearly the same points, so their normal matrices differ only by their gains.
         normal = ((changes * self._inside.mean(0)) @ changes.T).astype(float)
         normal += (1e-4 * normal.diagonal().mean() + 1e-30) * np.eye(len(normal))
-        damped_inverse = self._gains / (self._gains**2 + 1e-3)
-        steps = -np.linalg.solve(normal, changes @ residuals.T).T * damped_inverse[:, None]
-        return steps - np.median(steps, axis=0)
+        steps = -np.linalg.solve(normal, changes @ residuals.T).T / np.maximum(self._gains, _LEAST_GAIN)[:, None]
+        return (steps - np.median(steps, axis=0)) * (self._gains > _LEAST_GAIN)[:, None]
