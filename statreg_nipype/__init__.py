@@ -8,6 +8,8 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from .core.errors import AlignmentError, InputError, StatregError
     from .core.image import Image
+    from .evaluation.divergence import label_kl
+    from .evaluation.target_error import target_registration_error
     from .io.images import load_image, save_image
     from .io.transforms import load_transform
     from .registration.apply import resample
@@ -21,6 +23,8 @@ _HOMES = {
     "Image": "core.image",
     "InputError": "core.errors",
     "StatregError": "core.errors",
+    "label_kl": "evaluation.divergence",
+    "target_registration_error": "evaluation.target_error",
     "load_image": "io.images",
     "load_transform": "io.transforms",
     "register": "registration.pairwise",
@@ -34,6 +38,7 @@ __all__ = [
     "Image",
     "InputError",
     "StatregError",
+    "label_kl",
     "load_image",
     "load_transform",
     "register",
@@ -41,6 +46,7 @@ __all__ = [
     "register_landmarks",
     "resample",
     "save_image",
+    "target_registration_error",
 ]
 
 

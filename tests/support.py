@@ -144,3 +144,17 @@ def write_nm(image, path, kind="RECON TOMO", geometry=True):
     file.DetectorInformationSequence = [detector]
     file.save_as(path, enforce_file_format=True)
     return path
+
+
+def damaged(text, count, seed=0):
+    """Copies with a character lost or changed, a line lost or doubled, or the end cut off."""
+    random, lines = np.random.default_rng(seed), text.splitlines(keepends=True)
+    for _ in range(count):
+        at, line = random.integers(len(text)), random.integers(len(lines))
+        yield [
+            text[:at] + text[at + 1 :],
+            text[:at] + random.choice(list("-x ,.;:9\n")) + text[at + 1 :],
+            "".join(lines[:line] + lines[line + 1 :]),
+            "".join(lines[: line + 1] + lines[line:]),
+            text[:at],
+        ][random.integers(5)]

@@ -44,14 +44,14 @@ def test_the_likelihood_is_that_of_leaving_each_sample_out():
     counts = np.histogram2d(*cells.T, 12, [(-0.5, 11.5)] * 2)[0]
     kernels = window(12, 1.5)[np.ix_(cells[:, 0], cells[:, 0])] * window(12, 2.0)[np.ix_(cells[:, 1], cells[:, 1])]
     expected = np.log((kernels.sum(1) - kernels.diagonal()) / 299).mean()
-    assert leave_one_out_likelihood(counts, (1.5, 2.0)) == pytest.approx(expected, abs=0.005)
+    assert leave_one_out_likelihood(counts)((1.5, 2.0)) == pytest.approx(expected, abs=0.005)
 
 
 def test_widths_follow_the_spread_and_shrink_with_more_samples():
     def widths(count):
         values = np.random.default_rng(0).normal(32, [9, 2], (count, 2))
         counts = np.histogram2d(*values.T, 64, [(0, 64)] * 2)[0]
-        best = max(((a, b) for a in WIDTHS for b in WIDTHS), key=lambda pair: leave_one_out_likelihood(counts, pair))
+        best = max(((a, b) for a in WIDTHS for b in WIDTHS), key=leave_one_out_likelihood(counts))
         assert best_widths(counts) == pytest.approx(best, rel=0.41)
         return best_widths(counts)
 

@@ -1,11 +1,8 @@
 """Images as clinics have them give the clean file's voxels in the clean file's places."""
 
 import gzip
-import hashlib
-import json
 import shutil
 from itertools import permutations, product
-from pathlib import Path
 
 import gdcm
 import nibabel as nib
@@ -278,11 +275,3 @@ def test_ambiguous_points_are_refused(tmp_path, text, cause):
 def test_a_formula_stays_text_in_a_table(tmp_path):
     write_rows(tmp_path / "table.tsv", [["=SUM(A1)", -1.5, None]])
     assert (tmp_path / "table.tsv").read_text() == "'=SUM(A1)\t-1.5\tn/a\n"
-
-
-def test_the_real_data_is_what_the_manifests_describe(real_data):
-    manifests = [json.loads(path.read_text()) for path in (Path(__file__).parents[1] / "data_manifests").glob("*.json")]
-    assert manifests
-    for manifest in manifests:
-        for name, digest in manifest["SHA256"].items():
-            assert hashlib.sha256((real_data / manifest["Folder"] / name).read_bytes()).hexdigest() == digest

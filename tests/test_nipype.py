@@ -35,6 +35,7 @@ def test_a_node_does_not_pass_on_a_failed_alignment(tmp_path, patient, files):
 def recipe(name, *arguments):
     run = subprocess.run([sys.executable, RECIPES / name, *arguments], capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
+    return run.stdout
 
 
 def test_the_recipe_for_an_existing_pipeline(tmp_path, patient, files):

@@ -12,17 +12,20 @@ import click
 from .. import __version__
 from ..core.errors import StatregError
 from .apply import apply
+from .check_data import check_data
 from .demo import demo
 from .ensemble import ensemble
+from .label_kl import label_kl
 from .normative import normative
 from .register import register
 from .review import review
+from .rire import rire
 from .spect import spect
 from .subtract import subtract
 
 
 @click.group(
-    commands=[demo, spect, subtract, register, apply, ensemble, normative, review],
+    commands=[demo, spect, subtract, register, apply, ensemble, rire, label_kl, check_data, normative, review],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="statreg")

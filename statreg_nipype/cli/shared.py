@@ -14,6 +14,30 @@ from ..spect.options import DEFAULT_SMOOTHING
 
 PATH = click.Path(path_type=Path)
 
+
+class ManyValues(click.Command):
+    """Lets an option whose metavar ends in "..." take several values after one flag, which click does not.
+
+    Where the command has arguments, they must come first for that.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = {flag for option in self.params if (option.metavar or "").endswith("...") for flag in option.opts}
+        last = [option for option in self.params if isinstance(option, click.Argument)][-1:]
+        ends = {choice for argument in last for choice in getattr(argument.type, "choices", ())}
+        spread: list[str] = []
+        for word in args:
+            if (
+                len(spread) > 1
+                and spread[-2] in flags
+                and not word.startswith("-")
+                and (not ends or ends & set(spread))
+            ):
+                spread.append(spread[-2])
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
 orientation_option = click.option(
     "--assume-orientation",
     metavar="AXES",

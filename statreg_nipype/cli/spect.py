@@ -5,35 +5,22 @@ from typing import Any
 import click
 
 from ..core.errors import InputError
-from .shared import PATH, execution_options, run_subjects, spect_options
+from .shared import PATH, ManyValues, execution_options, run_subjects, spect_options
 
-_LABEL_FLAGS = ("--participant-label", "--participant_label")
 _LEVELS = ("participant", "group")
 
 
-class _BidsApp(click.Command):
-    """BIDS Apps take several labels after one flag, which click does not."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        for word in args:
-            if (
-                len(spread) > 1
-                and spread[-2] in _LABEL_FLAGS
-                and not word.startswith("-")
-                and set(_LEVELS) & set(spread)
-            ):
-                spread.append(_LABEL_FLAGS[0])
-            spread.append(word)
-        return super().parse_args(ctx, spread)
-
-
-@click.command(cls=_BidsApp)
+@click.command(cls=ManyValues)
 @click.argument("bids_dir", type=PATH)
 @click.argument("output", metavar="OUTPUT_DIR", type=PATH)
 @click.argument("level", type=click.Choice(_LEVELS, False))
 @click.option(
-    *_LABEL_FLAGS, "labels", multiple=True, metavar="LABEL...", help="Only these subjects, with or without 'sub-'."
+    "--participant-label",
+    "--participant_label",
+    "labels",
+    multiple=True,
+    metavar="LABEL...",
+    help="Only these subjects, with or without 'sub-'.",
 )
 @click.option(
     "--interictal-filter",

@@ -155,7 +155,7 @@ class JointDensity:
         self.shape = (len(self.region_shares), self.fixed_quantiser.bins, self.moving_quantiser.bins + 2)
         self._row_starts = (rows * self.shape[2]).astype(np.uint32)
         self._parts = min(2 ** int(np.log2(max(len(fixed) / _SAMPLES_A_PART, 1))), _MAX_PARTS)
-        self.widths = (_STANDARD_WIDTH, _STANDARD_WIDTH)
+        self.widths: tuple[float, ...] = (_STANDARD_WIDTH, _STANDARD_WIDTH)
         if tuning.kernel_widths:
             cells = self._row_starts + self.moving_quantiser.nearest_bins(moving[0]) + 1
             self.widths = best_widths(np.bincount(cells[inside[0]], minlength=np.prod(self.shape)).reshape(self.shape))

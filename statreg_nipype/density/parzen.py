@@ -1,5 +1,7 @@
 """K: Parzen windows on the bin grid, with widths chosen by leave-one-out likelihood (Hahn 4.3.1 and 4.3.2)."""
 
+import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -16,28 +18,43 @@ def window(bins: int, width: float) -> np.ndarray:
     return weights / weights.sum(0)
 
 
-def smooth_histogram(counts: np.ndarray, widths: tuple[float, float]) -> np.ndarray:
-    """The discrete Parzen estimate (4.11), over the last two axes."""
-    return window(counts.shape[-2], widths[0]) @ counts @ window(counts.shape[-1], widths[1]).T
+def smooth_histogram(counts: np.ndarray, widths: tuple[float, ...]) -> np.ndarray:
+    """The discrete Parzen estimate (4.11), over as many of the last axes as there are widths."""
+    *outer, by_row, by_column = (
+        window(bins, width).astype(np.result_type(counts, np.float32), copy=False)
+        for bins, width in zip(counts.shape[-len(widths) :], widths, strict=True)
+    )
+    counts = by_row @ counts @ by_column.T
+    for by_plane in outer:
+        counts = (by_plane @ counts.reshape(*counts.shape[:-2], -1)).reshape(counts.shape)
+    return counts
 
 
-def leave_one_out_likelihood(counts: np.ndarray, widths: tuple[float, float]) -> float:
-    """The mean log density at each sample of the estimate made from the others (4.4)."""
-    own = np.outer(*(window(bins, width).diagonal() for bins, width in zip(counts.shape[-2:], widths, strict=True)))
-    filled, rest = counts > 0, np.maximum(counts.sum((-2, -1), keepdims=True) - 1, 1)
-    others = np.maximum(((smooth_histogram(counts, widths) - own) / rest)[filled], 0)
-    return float((counts[filled] * np.log(others + _OUTLIER_SHARE / own.size)).sum() / max(counts.sum(), 1))
+def leave_one_out_likelihood(counts: np.ndarray, ndim: int = 2) -> Callable[[tuple[float, ...]], float]:
+    """As a function of the widths: the mean log density at each sample of the estimate made from the others (4.4)."""
+    counts, axes = np.ascontiguousarray(counts), range(-ndim, 0)
+    filled = np.flatnonzero(counts > 0)
+    bins, weights = np.unravel_index(filled, counts.shape), counts.take(filled) / max(counts.sum(), 1)
+    rest, floor = np.maximum(counts.sum(tuple(axes)) - 1, 1)[bins[:-ndim]], _OUTLIER_SHARE / np.prod(counts.shape[-ndim:])
+
+    def likelihood(widths: tuple[float, ...]) -> float:
+        own = math.prod(window(counts.shape[axis], widths[axis]).diagonal()[bins[axis]] for axis in axes)
+        others = np.maximum((smooth_histogram(counts, widths).take(filled) - own) / rest, 0)
+        return float((weights * np.log(others + floor)).sum())
+
+    return likelihood
 
 
-def best_widths(counts: np.ndarray) -> tuple[float, float]:
-    """Climb to the pair of ``WIDTHS`` with the highest likelihood (4.5), for joint histograms of whole counts."""
-    scores: dict[tuple[int, int], float] = {}
-    best = (2, 2)
+def best_widths(counts: np.ndarray, ndim: int = 2, least: int = 0) -> tuple[float, ...]:
+    """Climb to the ``WIDTHS``, from number ``least`` on, with the highest likelihood (4.5), for whole counts."""
+    scores: dict[tuple[int, ...], float] = {}
+    likelihood = leave_one_out_likelihood(counts, ndim)
+    best, steps = (max(least, 2),) * ndim, [sign * axis for axis in np.eye(ndim, dtype=int) for sign in (1, -1)]
     while True:
         here = best
-        for i, j in [here, *((here[0] + a, here[1] + b) for a, b in ((1, 0), (-1, 0), (0, 1), (0, -1)))]:
-            if (i, j) not in scores and 0 <= i < len(WIDTHS) and 0 <= j < len(WIDTHS):
-                scores[i, j] = leave_one_out_likelihood(counts, (WIDTHS[i], WIDTHS[j]))
+        for choice in [here, *(tuple((here + step).tolist()) for step in steps)]:
+            if choice not in scores and least <= min(choice) and max(choice) < len(WIDTHS):
+                scores[choice] = likelihood(tuple(WIDTHS[list(choice)]))
         best = max(scores, key=scores.__getitem__)
         if best == here:
-            return float(WIDTHS[best[0]]), float(WIDTHS[best[1]])
+            return tuple(WIDTHS[list(best)].tolist())

@@ -5,6 +5,7 @@ import os
 os.environ.setdefault("NIPYPE_NO_ET", "1")  # otherwise Nipype contacts a server; it must be set before the import
 
 from .ensemble import EnsembleRegistration
+from .evaluation import LabelKL, TargetRegistrationError
 from .registration import AffineRegistration, ApplyTransform, CurvatureRegistration, RigidRegistration
 from .spect import CheckSides, PrepareScans, SPECTClusters, SPECTNormalization, SPECTSubtraction, TemplateRegistration
 
@@ -14,10 +15,12 @@ __all__ = [
     "CheckSides",
     "CurvatureRegistration",
     "EnsembleRegistration",
+    "LabelKL",
     "PrepareScans",
     "RigidRegistration",
     "SPECTClusters",
     "SPECTNormalization",
     "SPECTSubtraction",
+    "TargetRegistrationError",
     "TemplateRegistration",
 ]

@@ -28,6 +28,7 @@ def sha256(path: Path) -> str:
 
 def files_of(path: Path) -> list[Path]:
     """The files that an input stands for: all below a folder, and the data beside a header."""
+    path = path.parent if path.name.lower() == "header.ascii" else path
     if path.is_dir():
         return sorted(file for file in path.rglob("*") if file.is_file())
     if extension(path) not in _HEADERS or not path.exists():

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.image import Image
-from . import nibabel_images
+from . import nibabel_images, rire
 from .arrays import orient
 from .files import PathLike, extension, reading, writing
 
@@ -29,6 +29,8 @@ def is_dicom_path(path: Path) -> bool:
 
 def _read(path: Path) -> Image:
     with reading(path, "an image"):
+        if path.name.lower() == rire.HEADER or (path.is_dir() and rire.named_file(path, rire.HEADER)):
+            return rire.read_volume(path if path.is_dir() else path.parent)
         if is_dicom_path(path):
             from . import dicom
 

@@ -45,6 +45,12 @@ def _heading(cell: str) -> str:
     return re.sub(r"\s*[(\[_ ]\s*mm\s*[)\]]?$", "", cell.strip().lower())
 
 
+def column_of(header: list[str], *names: str) -> int | None:
+    """Where the first of these headings is."""
+    headings = [_heading(cell) for cell in header]
+    return next((headings.index(name) for name in names if name in headings), None)
+
+
 def _is_remark(row: list[str]) -> bool:
     """A comment, or a row that only gives the unit."""
     units = {cell.strip(" ()[]-").lower() for cell in row}

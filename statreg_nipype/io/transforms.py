@@ -10,7 +10,7 @@ from ..core.errors import InputError, require_choice
 from ..core.fields import BSplineField, DisplacementField, as_field
 from ..core.image import Grid
 from ..core.transforms import LinearTransform, Transform, chain
-from . import linear_files, nibabel_images
+from . import linear_files, nibabel_images, rire
 from .files import PathLike, extension, reading, write_text, writing
 from .images import library_of, load_image
 
@@ -26,8 +26,10 @@ def _fsl_images(path: PathLike, fixed: Any, moving: Any) -> tuple[Any, Any]:
 
 def _read(path: Path, fixed: Any, moving: Any) -> Transform:
     with reading(path, "a transform"):
-        if extension(path) not in (*_ITK, *_FIELDS, ".fsl"):
-            raise InputError(f"{path}: transforms are read from {', '.join((*_ITK, *_FIELDS, '.fsl'))}")
+        if extension(path) not in (readable := (*_ITK, *_FIELDS, ".fsl", *rire.TABLE_EXTENSIONS)):
+            raise InputError(f"{path}: transforms are read from {', '.join(readable)}")
+        if extension(path) in rire.TABLE_EXTENSIONS:
+            return rire.read_table(path).transform()
         with path.open("rb") as file:
             start = file.read(256)
         if extension(path) == ".fsl" or (extension(path) == ".mat" and b"\0" not in start):  # ITK's .mat is binary
@@ -44,7 +46,8 @@ def load_transform(source: Any, fixed: Any = None, moving: Any = None) -> Transf
     """Read a file, or convert a SimpleITK or itk transform or a RAS matrix.
 
     Files are ITK's (.tfm, .txt, .mat, .h5), ITK displacement fields (.nii, .nii.gz, .nrrd, .mha), or FSL matrices (a
-    text .mat or .fsl), which need the ``fixed`` and ``moving`` images that they were made for.
+    text .mat or .fsl), which need the ``fixed`` and ``moving`` images that they were made for. RIRE's tables
+    (.trans, .standard) load with To as the fixed image.
     """
     if isinstance(source, Transform):
         return source

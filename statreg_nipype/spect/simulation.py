@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.fields import DisplacementField
+from ..core.fields import DisplacementField, as_field
 from ..core.filters import Pyramid, smooth
 from ..core.geometry import from_parts, rotation
 from ..core.image import Grid, Image
@@ -82,12 +82,14 @@ class Patient:
         turn = rotation(np.radians(self._random.uniform(-degrees, degrees, 3)))
         return LinearTransform(from_parts(turn, BRAIN_CENTRE + self._random.uniform(-mm, mm, 3)))
 
-    def _scan(self, source: Image, grid: Grid, outside: float = 0.0) -> SimulatedScan:
+    def _scan(self, source: Image, grid: Grid, outside: float = 0.0, distortion: float = 0.0) -> SimulatedScan:
         pose = self._pose(self._degrees, self._mm)
+        anatomy = self.to_template
+        if distortion:  # as one field, which resamples far quicker than two
+            lattice = bundled("T1w").grid.with_spacing(4.0)
+            anatomy = as_field(chain(random_warp(self._random, lattice, distortion, 120.0), anatomy), lattice)
         parts = np.maximum(np.rint(grid.spacing / 1.5), 1).astype(int)  # a thick voxel is the mean of thin ones
-        fine = resample_image(
-            source, grid.with_spacing(grid.spacing / parts), chain(pose, self.to_template), outside=outside
-        )
+        fine = resample_image(source, grid.with_spacing(grid.spacing / parts), chain(pose, anatomy), outside=outside)
         blocks = fine.volume.reshape([n for pair in zip(grid.shape[::-1], parts[::-1], strict=True) for n in pair])
         return SimulatedScan(Image(blocks.mean((1, 3, 5)).T, grid.affine), pose)
 
@@ -100,10 +102,11 @@ class Patient:
         tables = np.interp(levels, [CSF, GREY, WHITE], brain), np.interp(levels, *scalp)
         return t1.with_data(np.where(inside, *(table.astype(np.float32)[index] for table in tables)))
 
-    def mri(self, contrast: str = "t1", grid: Grid | None = None) -> SimulatedScan:
+    def mri(self, contrast: str = "t1", grid: Grid | None = None, distortion: float = 0.0) -> SimulatedScan:
+        """``distortion`` is the SD, in mm an axis, of the scanner's smooth geometric error."""
         grid = grid or centred_grid(*GRIDS[contrast])
         source = bundled("T1w") if contrast == "t1" else self._contrast(*_CONTRASTS[contrast])
-        scan = self._scan(source, grid)
+        scan = self._scan(source, grid, distortion=distortion)
         signal = 15 * scan.image.data * np.exp(0.06 * smooth_noise(self._random, grid, 150).data)
         return _with_values(scan, np.hypot(signal + self._noise(grid, 15), self._noise(grid, 15)))
 

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .shared import PATH, ManyValues, check_paths, orientation_option, threads_option
+
+
+@click.command("label-kl", cls=ManyValues)
+@click.option("--fixed", type=PATH, multiple=True, required=True, metavar="FILE...", help="The fixed image's labels.")
+@click.option("--moving", type=PATH, multiple=True, required=True, metavar="FILE...", help="The moving image's labels.")
+@click.option(
+    "-t", "--transform", type=PATH, multiple=True, metavar="FILE...", help="Maps fixed points to moving points."
+)
+@click.option("--invert", is_flag=True, help="The transform runs from moving points to fixed.")
+@click.option("--model", type=click.Choice(["parzen", "gaussian"], False), default="parzen", show_default=True)
+@click.option("--surfaces", is_flag=True, help="Count the regions of label images by their surfaces.")
+@click.option("--fixed-image", type=PATH, help="Needed only to read an FSL matrix.")
+@click.option("--moving-image", type=PATH, help="Needed only to read an FSL matrix.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
+@click.option("-o", "--output", type=PATH, help="A folder for the scores, and a page with a plot for each label.")
+@orientation_option
+@threads_option
+def label_kl(as_json: bool, output: Path | None, **options: Any) -> None:
+    """Score a transform by the divergence between raters' labels.
+
+    Each file is one rating: Slicer's .fcsv or .mrk.json, a CSV or TSV of label, x, y and z in RAS mm, or a label image.
+    Labels are matched by name. 0 is a perfect match.
+    """
+    from ..evaluation import divergence
+
+    check_paths([output], [*options["fixed"], *options["moving"], *options["transform"]])
+    scores = divergence.label_kl(**options)
+    if output:
+        from ..io.results import Results
+        from ..reports.labels import write_label_report
+
+        with Results(output, "label_kl").publishing() as scratch:
+            write_label_report(scratch, scores)
+    if as_json:
+        click.echo(json.dumps(scores.as_dict(), indent=2))
+        return
+    click.echo(f"{'label':<24} {'KL':>9} {'mm':>7} {'Dice':>6}")
+    for name, score in scores.labels.items():
+        overlap = "" if score.dice is None else f"{score.dice:.3f}"
+        click.echo(
+            f"{ascii(name)[1:-1] if not name.isprintable() else name:<24} {score.symmetric_kl:9.3f} "
+            f"{score.distance_mm:7.2f} {overlap:>6}"
+        )
+    for side, names in (("fixed", scores.only_fixed), ("moving", scores.only_moving)):
+        if names:
+            click.echo(f"Not scored, only in the {side} files: {', '.join(names)}")
+    click.echo(f"Symmetric KL ({scores.model}), the mean of {len(scores.labels)} labels: {scores.symmetric_kl:.4f}")

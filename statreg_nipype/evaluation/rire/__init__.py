@@ -1,0 +1,1 @@
+"""The RIRE evaluation (Hahn, chapter 7)."""

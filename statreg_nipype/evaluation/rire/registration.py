@@ -1,0 +1,64 @@
+"""Registering one patient's pairs, under one technique or all of the thesis's."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import StatregError
+from ...core.geometry import apply_affine
+from ...core.threads import concurrently
+from ...core.transforms import identity
+from ...density.joint import Tuning
+from ...io import rire
+from ...registration.linear import register_linear
+from ...registration.scene import Scene
+from ..target_error import head_points
+from .database import Pair, Patient, folder_name, load_volume, pairs_of
+
+TUNINGS, BINS = ("S", "K", "C", "R", "KC", "KR", "CR", "KCR"), (16, 64, 256)
+DEFAULT = "KCR 16"
+TECHNIQUES = tuple(f"{tuning} {bins}" for tuning in TUNINGS for bins in BINS)
+
+
+def table_name(pair: Pair) -> str:
+    return f"{pair[0]}_{pair[1]}.trans"
+
+
+def register_patient(patient: Patient, folder: Path, compare: bool) -> list[dict[str, Any]]:
+    """Write the default technique's tables, and return a record of each pair in plain values.
+
+    A pair that fails, or whose alignment is not trusted, gets a ``reason`` and no table. With ``compare``, the record
+    holds every technique's matrix, trusted or not.
+    """
+    pairs = pairs_of(list(patient.volumes))
+    needed = sorted({volume for pair in pairs for volume in pair})
+
+    def prepare(volume: str) -> Any:
+        try:
+            image = load_volume(patient.volumes[volume])
+            return image.grid, Scene(image), apply_affine(rire.to_rire(image.grid), head_points(image))
+        except StatregError as failure:
+            return str(failure)
+
+    prepared = dict(zip(needed, concurrently(*(partial(prepare, volume) for volume in needed)), strict=True))
+    records = []
+    for pair in pairs:
+        record: dict[str, Any] = {"patient": patient.name, "pair": pair, "matrices": {}}
+        records.append(record)
+        if fault := next((prepared[volume] for volume in pair if isinstance(prepared[volume], str)), None):
+            record |= {"reason": "a volume cannot be read", "fault": fault}
+            continue
+        (source_grid, source, _), (target_grid, target, head) = (prepared[volume] for volume in pair)
+        names = pair[0].upper() if pair[0] != "MP-RAGE" else folder_name(pair[0]), folder_name(pair[1])
+        record |= {"head": head.tolist(), "corners": rire.corners(source_grid).tolist()}
+        for technique in TECHNIQUES if compare else [DEFAULT]:
+            letters, bins = technique.split()
+            tuning = Tuning.parse(letters, int(bins))
+            found, verdict = register_linear(target, source, "rigid", "nmi", tuning, identity(3), search=True)
+            table = rire.Table.of(found, target_grid, source_grid, *names)
+            record["matrices"][technique] = table.matrix.tolist()
+            if technique == DEFAULT:
+                record["reason"] = verdict.reason
+                if verdict.trusted:
+                    table.save(folder / table_name(pair), patient.name.rpartition("_")[2], "Self-tuning NMI")
+    return records

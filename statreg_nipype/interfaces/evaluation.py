@@ -1,0 +1,84 @@
+"""Scoring a registration, as nodes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
+
+from ..evaluation.target_error import head_points, target_registration_error
+from ..io.images import load_image
+from ..io.tables import read_points, write_rows
+from ..io.transforms import load_transform
+from .base import Inputs, Interface, image_input
+
+
+class _ErrorInputs(Inputs):
+    transform = File(exists=True, mandatory=True, desc="the one to score: ours, ITK's, FSL's, or a RIRE table")
+    reference_transform = File(exists=True, mandatory=True, desc="the truth")
+    targets = File(exists=True, desc="a table of RAS points in the fixed image")
+    fixed_image = image_input("without targets, points inside its object are used")
+    moving_image = image_input("needed only to read an FSL matrix")
+
+
+class _ErrorOutputs(TraitedSpec):
+    errors = traits.List(traits.Float(), desc="in mm, at each point")
+    median = traits.Float()
+    mean = traits.Float()
+    maximum = traits.Float()
+    points = traits.Enum("targets", "head", desc="where the errors were measured")
+    table = File(exists=True, desc="each point and its error")
+
+
+class TargetRegistrationError(Interface):
+    """How far a transform sends points from where the true one does."""
+
+    input_spec, output_spec = _ErrorInputs, _ErrorOutputs
+
+    def compute(self, folder: Path) -> dict[str, Any]:
+        ends = {end: load_image(path) for end in ("fixed", "moving") if (path := self.given(f"{end}_image"))}
+        targets = self.given("targets")
+        points = (
+            read_points(targets).points if targets else head_points(ends["fixed"]) if "fixed" in ends else np.empty(0)
+        )
+        found, truth = (load_transform(self.given(name), **ends) for name in ("transform", "reference_transform"))
+        errors = target_registration_error(found, truth, points)
+        rows = np.column_stack([points, errors]).round(4).tolist()
+        write_rows(table := folder / "target_errors.tsv", [[*"xyz"[: points.shape[1]], "error_mm"], *rows])
+        summary = {"median": float(np.median(errors)), "mean": float(errors.mean()), "maximum": float(errors.max())}
+        return summary | {"errors": errors.tolist(), "points": "targets" if targets else "head", "table": table}
+
+
+class _LabelInputs(Inputs):
+    fixed_labels = InputMultiObject(
+        File(exists=True), mandatory=True, desc="landmark files or label images, one a rating"
+    )
+    moving_labels = InputMultiObject(File(exists=True), mandatory=True, desc="the same for the moving image")
+    transform = InputMultiObject(File(exists=True), desc="in the order that a fixed point passes them")
+    invert = traits.Bool(False, usedefault=True, desc="the transform runs from moving points to fixed")
+    model = traits.Enum("parzen", "gaussian", usedefault=True)
+    surfaces = traits.Bool(False, usedefault=True, desc="count the regions of label images by their surfaces")
+    fixed_image = image_input("needed only to read an FSL matrix")
+    moving_image = image_input("needed only to read an FSL matrix")
+    assume_orientation = traits.Str(desc="such as LPS, for images that do not state theirs")
+
+
+class _LabelOutputs(TraitedSpec):
+    symmetric_kl = traits.Float(desc="the mean over the labels that both sides have")
+    summary = File(exists=True, desc="JSON, with each label's divergences, Dice and distance")
+    table = File(exists=True, desc="the same, one row a label")
+    report = File(exists=True, desc="the page, with a plot for each label")
+
+
+class LabelKL(Interface):
+    """Score a transform by the divergence between raters' labels of the two images."""
+
+    input_spec, output_spec = _LabelInputs, _LabelOutputs
+
+    def compute(self, folder: Path) -> dict[str, Any]:
+        from ..evaluation.divergence import label_kl  # scipy.spatial is slow to import, and few workflows need it
+        from ..reports.labels import write_label_report
+
+        names = ("transform", "model", "invert", "surfaces", "fixed_image", "moving_image", "assume_orientation")
+        scores = label_kl(self.inputs.fixed_labels, self.inputs.moving_labels, **{n: self.given(n) for n in names})
+        return {"symmetric_kl": scores.symmetric_kl, **write_label_report(folder, scores)}
