@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from .registration.ensemble.align import register_ensemble
     from .registration.landmarks import register_landmarks
     from .registration.pairwise import register
+    from .shape.model import load_shape_model
+    from .shape.search import segment_shape
+    from .shape.training import train_shape_model
 
 # Names load on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
@@ -25,6 +28,9 @@ _HOMES = {
     "StatregError": "core.errors",
     "label_kl": "evaluation.divergence",
     "target_registration_error": "evaluation.target_error",
+    "load_shape_model": "shape.model",
+    "segment_shape": "shape.search",
+    "train_shape_model": "shape.training",
     "load_image": "io.images",
     "load_transform": "io.transforms",
     "register": "registration.pairwise",
@@ -40,13 +46,16 @@ __all__ = [
     "StatregError",
     "label_kl",
     "load_image",
+    "load_shape_model",
     "load_transform",
     "register",
     "register_ensemble",
     "register_landmarks",
     "resample",
     "save_image",
+    "segment_shape",
     "target_registration_error",
+    "train_shape_model",
 ]
 
 

@@ -20,12 +20,13 @@ from .normative import normative
 from .register import register
 from .review import review
 from .rire import rire
+from .shape import shape
 from .spect import spect
 from .subtract import subtract
 
 
 @click.group(
-    commands=[demo, spect, subtract, register, apply, ensemble, rire, label_kl, check_data, normative, review],
+    commands=[demo, spect, subtract, register, apply, ensemble, rire, label_kl, shape, check_data, normative, review],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="statreg")

@@ -35,7 +35,10 @@ def leave_one_out_likelihood(counts: np.ndarray, ndim: int = 2) -> Callable[[tup
     counts, axes = np.ascontiguousarray(counts), range(-ndim, 0)
     filled = np.flatnonzero(counts > 0)
     bins, weights = np.unravel_index(filled, counts.shape), counts.take(filled) / max(counts.sum(), 1)
-    rest, floor = np.maximum(counts.sum(tuple(axes)) - 1, 1)[bins[:-ndim]], _OUTLIER_SHARE / np.prod(counts.shape[-ndim:])
+    rest, floor = (
+        np.maximum(counts.sum(tuple(axes)) - 1, 1)[bins[:-ndim]],
+        _OUTLIER_SHARE / np.prod(counts.shape[-ndim:]),
+    )
 
     def likelihood(widths: tuple[float, ...]) -> float:
         own = math.prod(window(counts.shape[axis], widths[axis]).diagonal()[bins[axis]] for axis in axes)

@@ -7,6 +7,7 @@ os.environ.setdefault("NIPYPE_NO_ET", "1")  # otherwise Nipype contacts a server
 from .ensemble import EnsembleRegistration
 from .evaluation import LabelKL, TargetRegistrationError
 from .registration import AffineRegistration, ApplyTransform, CurvatureRegistration, RigidRegistration
+from .shape import ShapeSegmentation, TrainShapeModel
 from .spect import CheckSides, PrepareScans, SPECTClusters, SPECTNormalization, SPECTSubtraction, TemplateRegistration
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "SPECTClusters",
     "SPECTNormalization",
     "SPECTSubtraction",
+    "ShapeSegmentation",
     "TargetRegistrationError",
     "TemplateRegistration",
+    "TrainShapeModel",
 ]

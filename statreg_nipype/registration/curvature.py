@@ -68,14 +68,17 @@ class _Energy:
         np.multiply(values, self._per_mm, out=field[: len(values)])
         return field
 
-    def attach(self, level: FieldLevel) -> None:
-        self._level, self.cell_count = level, len(level.cells)
+    def attach(self, terms: list[tuple[FieldLevel, float]]) -> None:
+        """The measures, each with its share."""
+        self._terms, self.cell_count = terms, len(terms[0][0].cells)
         weights = 2 * (self._stiffness * laplacian_eigenvalues(self.lattice)) ** 2 / self.cell_count
         self.bending = np.broadcast_to(weights, self._shape).ravel()
 
     def __call__(self, spectrum: np.ndarray) -> tuple[float, np.ndarray]:
         field = self.field(spectrum)
-        cost, forces = self._level(field)
+        (cost, forces), *others = (level(field, share) for level, share in self._terms)
+        for more_cost, more_forces in others:
+            cost, forces = cost + more_cost, forces + more_forces
         penalty, _ = penalise_folding(field, self.folding_weight / self.cell_count, forces)
         forces = forces[: self._shape[0]] * self._per_mm
         gradient = fft.dctn(forces, axes=(1, 2, 3), norm="ortho", workers=thread_count(), overwrite_x=True).ravel()
@@ -159,9 +162,19 @@ def _unfolded(energy: _Energy, spectrum: np.ndarray, resolution: float) -> np.nd
 
 
 def register_curvature(
-    fixed: Scene, moving: Scene, linear: LinearTransform, metric: str, tuning: Tuning, stiffness: float
+    fixed: Scene,
+    moving: Scene,
+    linear: LinearTransform,
+    metric: str,
+    tuning: Tuning,
+    stiffness: float,
+    second: tuple[Scene, Scene, float] | None = None,
 ) -> DisplacementField:
-    """The displacement to apply to fixed points before ``linear``."""
+    """The displacement to apply to fixed points before ``linear``.
+
+    ``second`` is another quantity of the two scenes, and its share of the measure.
+    """
+    channels = [(fixed, moving, 1 - second[2]), second] if second else [(fixed, moving, 1.0)]
     levels, matrix = _lattices(fixed, moving, stiffness), centred_matrix(fixed, moving, linear)
     concurrently(*(partial(scene.pyramid.build, [resolution for resolution, _ in levels]) for scene in (fixed, moving)))
     finest, previous = levels[-1][0], levels[0][1]
@@ -171,9 +184,8 @@ def register_curvature(
         energy = _Energy(lattice, stiffness * (resolution / finest) ** 1.5)
         spectrum, previous = _refined(spectrum, previous, lattice), lattice
         try:
-            energy.attach(
-                FieldLevel(fixed, moving, resolution, lattice, matrix, energy.field(spectrum), metric, tuning)
-            )
+            rest = resolution, lattice, matrix, energy.field(spectrum), metric, tuning
+            energy.attach([(FieldLevel(one, other, *rest), share) for one, other, share in channels])
         except NothingToDeform:
             if resolution == finest:
                 raise

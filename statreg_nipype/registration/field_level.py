@@ -173,7 +173,7 @@ class FieldLevel:
         )
         return points.reshape(3, -1)
 
-    def __call__(self, field: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, field: np.ndarray, share: float = 1.0) -> tuple[float, np.ndarray]:
         values, gradients, _ = sample_volume(self._volume, self._to_index[None], self._points(field))
         cost, slopes = self._measure(values, self._inside)
         forces, by_cell = np.zeros_like(field), (len(self.cells), -1)
@@ -187,5 +187,5 @@ class FieldLevel:
                 forces,
             )
             run_parts(_gather_forces, len(layers), values.size // 4, *arguments)
-        to_lattice = (self._weight * self._to_index[:3, :3].T).astype(np.float32)
-        return self._weight * float(cost[0]), np.einsum("ab,b...->a...", to_lattice, forces, order="C")
+        to_lattice = (share * self._weight * self._to_index[:3, :3].T).astype(np.float32)
+        return share * self._weight * float(cost[0]), np.einsum("ab,b...->a...", to_lattice, forces, order="C")

@@ -136,10 +136,10 @@ class _View:
             found = found[np.argsort(-information, kind="stable")[:kept]]
         return self._outward(found[0]), float(information.max())
 
-    def approach(self, start: LinearTransform) -> LinearTransform:
+    def approach(self, start: LinearTransform, metric: str, first_level: int) -> LinearTransform:
         found = self._inward(start)[None]
-        for resolution in self._levels[self._model == "rigid" : 2]:
-            found = self._descend(self._level(resolution, _CHOOSING, found), _CHOOSING, found, self._model)
+        for resolution in self._levels[first_level:2]:
+            found = self._descend(self._level(resolution, _CHOOSING, found, metric), _CHOOSING, found, self._model)
         return self._outward(found[0])
 
     def refine(self, start: LinearTransform, metric: str) -> LinearTransform:
@@ -183,11 +183,18 @@ class NearbyFit:
 
     def __init__(self, fixed: Scene, moving: Scene, model: str, start: LinearTransform) -> None:
         self._view = _View(fixed, moving, _sample_moving(fixed, moving, "nmi")[0], model, Tuning())
+        self._first_level = int(model == "rigid")
         self._found, self.information = self._view.nearby(start)
 
     def finish(self) -> tuple[LinearTransform, Verdict]:
-        found = self._view.approach(self._found)
+        found = self._view.approach(self._found, "nmi", self._first_level)
         return found, self._view.judge(found, rival=None)
+
+
+def descend_from(fixed: Scene, moving: Scene, start: LinearTransform, model: str, metric: str) -> LinearTransform:
+    """The nearest coarse optimum, with no search and no verdict."""
+    view = _View(fixed, moving, False, model, Tuning())
+    return view.approach(start, metric, first_level=0)
 
 
 def assess(fixed: Scene, moving: Scene, transform: LinearTransform, tuning: Tuning) -> Verdict:

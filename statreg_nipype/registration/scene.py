@@ -1,5 +1,6 @@
 """An image made ready for registration: checked, cleaned, centred on its object, and available at any resolution."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -98,6 +99,12 @@ class Scene:
     @cached_property
     def to_world(self) -> np.ndarray:
         return translation(self.centre)
+
+    def showing(self, image: Image) -> "Scene":
+        """Another quantity over the same object, such as its curvature."""
+        other = copy.copy(self)
+        other.pyramid, other.__dict__["_halo"] = Pyramid(_shifted(image, self.centre)), self._halo
+        return other
 
     def allows(self, points: np.ndarray, matrices: np.ndarray = _UNMOVED) -> np.ndarray:
         """Which points, after each matrix, the mask lets a measure use."""

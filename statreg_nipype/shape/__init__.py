@@ -1,0 +1,1 @@
+"""Shape models from registered correspondences, and segmentation with them (Hahn, chapter 9)."""

@@ -1,0 +1,70 @@
+"""Corresponding points by registration (Hahn 9.2): the reference's vertices, carried onto each shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.errors import AlignmentError
+from ..core.geometry import translation
+from ..core.sampling import as_rows, sample_volume
+from ..core.transforms import LinearTransform, chain
+from ..density.joint import Tuning
+from ..registration.curvature import register_curvature
+from ..registration.linear import descend_from
+from ..registration.scene import Scene
+from .mesh import Topology, surface_of
+from .solids import Solid
+
+MEASURES = ("cssd", "ssd")
+VERTICES = 2000
+_CURVATURE_SHARE = 0.5  # beta of (9.7)
+_STIFFNESS = 3.0  # in node spacings
+_LEAST_DICE = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    solid: Solid
+    vertices: np.ndarray
+    topology: Topology
+
+    @classmethod
+    def of(cls, solid: Solid) -> "Reference":
+        vertices, topology = surface_of(solid.inside, VERTICES)
+        return cls(solid, _onto_surface(vertices, topology, solid), topology)
+
+
+def smoothest(solids: list[Solid]) -> int:
+    """The thesis's choice of reference: the shape of least mean curvature."""
+    return int(np.argmin([solid.roughness for solid in solids]))
+
+
+def _onto_surface(vertices: np.ndarray, topology: Topology, solid: Solid) -> np.ndarray:
+    """Close the small gap that the regulariser leaves."""
+    image = solid.inside
+    for _ in range(4):
+        values = sample_volume(image.volume, image.grid.to_index[None], as_rows(vertices))[0][0]
+        vertices = vertices + topology.blur(1.5 * solid.spacing * (values - 0.5), 1)[:, None] * topology.normals(
+            vertices
+        )
+    return vertices
+
+
+def correspond(reference: Reference, solid: Solid, measure: str) -> np.ndarray:
+    """The reference's vertices on another shape. The two start as their headers turn them, centre on centre."""
+    fixed, moving = Scene(reference.solid.inside), Scene(solid.inside)
+    linear = LinearTransform(translation(moving.centre - fixed.centre))
+    # The regulariser does penalise an affine map, so that is found first.
+    for model in ("rigid", "affine"):
+        linear = descend_from(fixed, moving, linear, model, "ssd")
+    second = None
+    if measure == "cssd":
+        second = fixed.showing(reference.solid.curvature), moving.showing(solid.curvature), _CURVATURE_SHARE
+    field = register_curvature(fixed, moving, linear, "ssd", Tuning(), _STIFFNESS * reference.solid.spacing, second)
+    vertices = _onto_surface(chain(field, linear).map_points(reference.vertices), reference.topology, solid)
+    filled, truth = reference.topology.fill(vertices, solid.inside.grid), solid.inside.data > 0.5
+    if (dice := 2 * (filled & truth).sum() / (filled.sum() + truth.sum())) < _LEAST_DICE:
+        raise AlignmentError(
+            f"{solid.inside.name}: it is too unlike the reference shape to be matched (Dice {dice:.2f})"
+        )
+    return vertices
