@@ -24,6 +24,22 @@ _PICTURE = "fit.png"
     show_default=True,
     help="auto is NMI, or lncc for a field between like contrasts.",
 )
+@click.option(
+    "--method",
+    type=click.Choice(choices.METHODS, False),
+    default="sampled",
+    show_default=True,
+    help="projection is for two images of one modality.",
+)
+@click.option(
+    "--device", type=click.Choice(choices.DEVICES, False), default="cpu", show_default=True, help="For projection."
+)
+@click.option(
+    "--coupled/--no-coupled",
+    default=True,
+    show_default=True,
+    help="For projection, solve the 1-D problems together at the end.",
+)
 @click.option("--fixed-mask", type=PATH, help="Only where this is not zero counts.")
 @click.option("--moving-mask", type=PATH, help="The same for the moving image.")
 @click.option("--initial", type=PATH, help="A linear transform to start from, ITK's or FSL's.")

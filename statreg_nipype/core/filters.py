@@ -87,9 +87,10 @@ class Pyramid:
 
     BLUR = 1.2  # a level's FWHM, in units of its resolution
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, resolution: float = 0.0) -> None:
+        """``resolution`` is the level that the image has already."""
         self.image = image
-        self._levels = {0.0: image}
+        self._levels = {resolution: image}
 
     def build(self, resolutions: list[float]) -> None:
         for resolution in sorted(resolutions):

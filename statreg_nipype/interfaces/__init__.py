@@ -6,7 +6,13 @@ os.environ.setdefault("NIPYPE_NO_ET", "1")  # otherwise Nipype contacts a server
 
 from .ensemble import EnsembleRegistration
 from .evaluation import LabelKL, TargetRegistrationError
-from .registration import AffineRegistration, ApplyTransform, CurvatureRegistration, RigidRegistration
+from .registration import (
+    AffineRegistration,
+    ApplyTransform,
+    CurvatureRegistration,
+    ProjectionRegistration,
+    RigidRegistration,
+)
 from .shape import ShapeSegmentation, TrainShapeModel
 from .spect import CheckSides, PrepareScans, SPECTClusters, SPECTNormalization, SPECTSubtraction, TemplateRegistration
 
@@ -18,6 +24,7 @@ __all__ = [
     "EnsembleRegistration",
     "LabelKL",
     "PrepareScans",
+    "ProjectionRegistration",
     "RigidRegistration",
     "SPECTClusters",
     "SPECTNormalization",

@@ -13,19 +13,36 @@ from ..registration.outputs import save_registration
 from ..registration.pairwise import register
 from .base import Inputs, Interface, image_input
 
+# Each input that a node may have, and the argument of ``register`` that it is.
+_ARGUMENTS = {"fixed_image": "fixed", "moving_image": "moving", "initial_moving_transform": "initial"}
+_ARGUMENTS |= {"fixed_image_mask": "fixed_mask", "moving_image_mask": "moving_mask"}
+_ARGUMENTS |= {
+    name: name
+    for name in ("metric", "search", "tuning", "bins", "stiffness", "linear", "device", "coupled", "assume_orientation")
+}
 
-class _RegistrationInputs(Inputs):
+
+class _PairInputs(Inputs):
     fixed_image = image_input("the image that stays", mandatory=True)
     moving_image = image_input("the image to align with it", mandatory=True)
-    fixed_image_mask = image_input("where the fixed image counts")
-    moving_image_mask = image_input("where the moving image counts")
     initial_moving_transform = File(exists=True, desc="a linear transform to start from, ITK's or FSL's")
-    search = traits.Bool(True, usedefault=True, desc="try other starts as well")
-    tuning = traits.Str("KCR", usedefault=True, desc="which of K, C and R to use; S for none")
-    bins = traits.Int(desc="the number of histogram bins; with R, the least")
     assume_orientation = traits.Str(desc="such as LPS, for images that do not state theirs")
     output_warped_image = traits.Bool(True, usedefault=True, desc="write images too, and not only the transform")
     keep_untrusted = traits.Bool(False, usedefault=True, desc="pass on an alignment that fails its checks")
+
+
+class _ProjectionInputs(_PairInputs):
+    device = traits.Enum(*options.DEVICES, usedefault=True, desc="where to project")
+    coupled = traits.Bool(True, usedefault=True, desc="solve the 1-D problems together at the end")
+    output_fsl_matrix = traits.Bool(False, usedefault=True, desc="write the transform as FLIRT would, too")
+
+
+class _RegistrationInputs(_PairInputs):
+    fixed_image_mask = image_input("where the fixed image counts")
+    moving_image_mask = image_input("where the moving image counts")
+    search = traits.Bool(True, usedefault=True, desc="try other starts as well")
+    tuning = traits.Str("KCR", usedefault=True, desc="which of K, C and R to use; S for none")
+    bins = traits.Int(desc="the number of histogram bins; with R, the least")
 
 
 class _LinearInputs(_RegistrationInputs):
@@ -59,19 +76,13 @@ class _CurvatureOutputs(_RegistrationOutputs):
 
 class _Registration(Interface):
     model: str
-    own_inputs: tuple[str, ...] = ()
+    method = "sampled"
 
     def compute(self, folder: Path) -> dict[str, Any]:
-        shared = ("metric", "search", "tuning", "bins", "assume_orientation", *self.own_inputs)
-        result = register(
-            self.inputs.fixed_image,
-            self.inputs.moving_image,
-            self.model,
-            fixed_mask=self.given("fixed_image_mask"),
-            moving_mask=self.given("moving_image_mask"),
-            initial=self.given("initial_moving_transform"),
-            **{name: self.given(name) for name in shared},
-        )
+        given = {
+            key: self.given(name) for name, key in _ARGUMENTS.items() if name in self.inputs.copyable_trait_names()
+        }
+        result = register(**given, transform=self.model, method=self.method)
         if not self.inputs.keep_untrusted:
             result.require_trusted()
         fsl = self.model != "curvature" and self.inputs.output_fsl_matrix
@@ -95,7 +106,12 @@ class CurvatureRegistration(_Registration):
     """A linear stage, then a curvature-regularised displacement field that does not fold."""
 
     input_spec, output_spec, model = _CurvatureInputs, _CurvatureOutputs, "curvature"
-    own_inputs = ("stiffness", "linear")
+
+
+class ProjectionRegistration(_Registration):
+    """Rigid registration of two images of one modality by their 1-D projections, on the CPU or a GPU."""
+
+    input_spec, output_spec, model, method = _ProjectionInputs, _LinearOutputs, "rigid", "projection"
 
 
 class _ApplyInputs(Inputs):

@@ -191,10 +191,12 @@ class NearbyFit:
         return found, self._view.judge(found, rival=None)
 
 
-def descend_from(fixed: Scene, moving: Scene, start: LinearTransform, model: str, metric: str) -> LinearTransform:
+def descend_from(
+    fixed: Scene, moving: Scene, start: LinearTransform, model: str, metric: str, first_level: int
+) -> LinearTransform:
     """The nearest coarse optimum, with no search and no verdict."""
-    view = _View(fixed, moving, False, model, Tuning())
-    return view.approach(start, metric, first_level=0)
+    view = _View(fixed, moving, _sample_moving(fixed, moving, metric)[1], model, Tuning())
+    return view.approach(start, metric, first_level)
 
 
 def assess(fixed: Scene, moving: Scene, transform: LinearTransform, tuning: Tuning) -> Verdict:

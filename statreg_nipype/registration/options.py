@@ -2,6 +2,8 @@
 
 LINEAR_TRANSFORMS = ("rigid", "affine")
 TRANSFORMS = (*LINEAR_TRANSFORMS, "curvature")
+METHODS = ("sampled", "projection")
+DEVICES = ("cpu", "cuda")
 ASSIGNMENTS = ("soft", "hard")
 LINEAR_STAGES = ("affine", "rigid", "none")
 LINEAR_METRICS = ("nmi", "mi", "cr", "ncc", "ssd", "ngf")

@@ -30,6 +30,7 @@ def save_registration(result: Registration, folder: Path, images: bool = True, f
         "FormatVersion": FORMAT_VERSION,
         "SoftwareVersion": __version__,
         "Transform": result.model,
+        "Method": result.method,
         "Metric": result.metric,
         "Direction": "maps points of the fixed image to points of the moving image",
         "Verdict": result.verdict.as_dict(),

@@ -18,7 +18,7 @@ from ..io.images import like_source, load_image
 from ..io.transforms import load_transform
 from .contrast import suitable_metric
 from .linear import assess, register_linear
-from .options import CURVATURE_METRICS, DEFAULT_STIFFNESS, LINEAR_METRICS, LINEAR_STAGES, TRANSFORMS
+from .options import CURVATURE_METRICS, DEFAULT_STIFFNESS, DEVICES, LINEAR_METRICS, LINEAR_STAGES, METHODS, TRANSFORMS
 from .scene import Scene, check_comparable
 from .verdict import Verdict
 
@@ -36,6 +36,7 @@ class Registration:
     fixed: Image = field(repr=False)
     moving: Image = field(repr=False)
     callers_image: Any = field(default=None, repr=False)
+    method: str = "sampled"
 
     @cached_property
     def warped(self) -> Any:
@@ -65,12 +66,22 @@ def _start(initial: Any, fixed: Image, moving: Image) -> LinearTransform:
     return start
 
 
+def _check_method(method: str, device: str, transform: str, metric: str, masked: bool) -> None:
+    require_choice("method", method, METHODS)
+    require_choice("device", device, DEVICES)
+    if method == "projection" and (transform != "rigid" or metric not in ("auto", "ssd") or masked):
+        raise InputError("the projection method is rigid, compares by ssd, and takes no masks")
+    if method != "projection" and device != "cpu":
+        raise InputError("only the projection method runs on a GPU")
+
+
 def register(
     fixed: Any,
     moving: Any,
     transform: str = "rigid",
     metric: str = "auto",
     *,
+    method: str = "sampled",
     fixed_mask: Any = None,
     moving_mask: Any = None,
     initial: Any = None,
@@ -79,6 +90,8 @@ def register(
     bins: int | None = None,
     stiffness: float = DEFAULT_STIFFNESS,
     linear: str = "affine",
+    device: str = "cpu",
+    coupled: bool = True,
     assume_orientation: str | None = None,
     num_threads: int | None = None,
 ) -> Registration:
@@ -89,12 +102,16 @@ def register(
     transform : "rigid", "affine" or "curvature" (a linear stage, then a dense field).
     metric : "auto" is NMI, or local correlation for a field between like contrasts. Linear models also take "mi", "cr",
         "ncc", "ssd" and "ngf"; curvature takes "lncc", "nmi", "mi" and "ssd".
+    method : "projection" aligns images of one modality rigidly by their 1-D projections, from where the headers put
+    them.
     fixed_mask, moving_mask : only where these are not zero counts.
     initial : a linear transform to start from instead of the headers; anything that ``load_transform`` takes.
     search : whether to try other starts as well.
     tuning, bins : which of the thesis's K, C and R to use ("S" for none), and the number of bins (with R, the least).
     stiffness : for curvature, the regulariser's length in mm; larger is smoother.
     linear : for curvature, the stage before the field: "affine", "rigid" or "none".
+    device : for projection, "cuda" projects on a GPU.
+    coupled : for projection, whether the 1-D problems are at last solved together. Without it, this is the thesis's.
 
     The result's ``verdict`` says whether it can be trusted; ``require_trusted()`` raises if not.
     """
@@ -102,6 +119,7 @@ def register(
     require_choice("transform", transform, TRANSFORMS)
     require_choice(f"{transform} metric", metric, ("auto", *(CURVATURE_METRICS if curved else LINEAR_METRICS)))
     require_choice("linear stage", linear, LINEAR_STAGES)
+    _check_method(method, device, transform, metric, masked=fixed_mask is not None or moving_mask is not None)
     if not 0 < stiffness < np.inf:
         raise InputError(f"the stiffness must be a positive length in mm, not {stiffness}")
     settings = Tuning.parse(tuning, bins)
@@ -119,7 +137,11 @@ def register(
         )
         check_comparable(fixed_image, moving_image)
         start, model = _start(initial, fixed_image, moving_image), linear if curved else transform
-        if model == "none":
+        if method == "projection":
+            from .projection.engine import register_projection  # scipy.optimize is slow to import
+
+            metric, (matrix, verdict) = "ssd", register_projection(target, source, start, device, coupled)
+        elif model == "none":
             matrix, verdict = start, assess(target, source, start, settings)
         else:
             linear_metric = "nmi" if curved or metric == "auto" else metric
@@ -132,4 +154,6 @@ def register(
             found = chain(register_curvature(target, source, matrix, metric, settings, stiffness), matrix)
     if not verdict.trusted:
         log.warning("The alignment cannot be trusted: %s.", verdict.reason)
-    return Registration(found, verdict, transform, metric.replace("auto", "nmi"), fixed_image, moving_image, moving)
+    return Registration(
+        found, verdict, transform, metric.replace("auto", "nmi"), fixed_image, moving_image, moving, method
+    )

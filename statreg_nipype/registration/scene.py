@@ -87,7 +87,7 @@ class Scene:
         # The thinnest extent of what it shows; beyond the object, a wider field of view shows no more.
         self.depth = min(float(image.grid.extent.min()), 3 * self.radius)
         self.centre = middle + body.mean(1)
-        self.pyramid = Pyramid(_shifted(image, body.mean(1)))
+        self.pyramid = self._original = Pyramid(_shifted(image, body.mean(1)))
         self.mask = _shifted(_checked_mask(mask, self.ndim), self.centre) if mask else None
         if self.mask and not self.allows(uniform_points(self.image.grid, 8 * _PROBES)).any():
             raise InputError(f"{self.mask.name}: the mask covers nothing of {self.name}")
@@ -100,10 +100,10 @@ class Scene:
     def to_world(self) -> np.ndarray:
         return translation(self.centre)
 
-    def showing(self, image: Image) -> "Scene":
-        """Another quantity over the same object, such as its curvature."""
+    def showing(self, image: Image, resolution: float = 0.0) -> "Scene":
+        """Other values over the same object, such as its curvature. ``image`` lies in the scene's own space."""
         other = copy.copy(self)
-        other.pyramid, other.__dict__["_halo"] = Pyramid(_shifted(image, self.centre)), self._halo
+        other.pyramid = Pyramid(image, resolution)
         return other
 
     def allows(self, points: np.ndarray, matrices: np.ndarray = _UNMOVED) -> np.ndarray:
@@ -115,7 +115,7 @@ class Scene:
 
     @cached_property
     def _halo(self) -> Image:
-        return smooth(self.pyramid.at(self.radius / 12), self.radius / 6)
+        return smooth(self._original.at(self.radius / 12), self.radius / 6)
 
     def coverage(self, matrix: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which points, after ``matrix``, the image and its mask cover; and which are on or near anything."""

@@ -42,10 +42,14 @@ class Verdict:
     """The largest factor by which a direction is stretched or shrunk."""
     texture_gain: float | None = None
     """In 2-D, the edge gain at half the scale. Shading misleads mutual information, but leaves texture alone."""
+    doubt: str = ""
+    """A reason for distrust that the method itself has."""
 
     @property
     def reason(self) -> str:
         """Why the alignment is not trusted; empty if it is."""
+        if self.doubt:
+            return self.doubt
         if self.overlap < MIN_OVERLAP:
             return f"the images barely overlap ({self.overlap:.0%} of the samples), so they seem to share no anatomy"
         if self.stretch > MAX_STRETCH:
@@ -77,7 +81,7 @@ class Verdict:
 
     def as_dict(self) -> dict[str, Any]:
         return {"trusted": self.trusted, "reason": self.reason} | {
-            k: v and round(v, 4) for k, v in asdict(self).items()
+            k: v and round(v, 4) for k, v in asdict(self).items() if k != "doubt"
         }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import AlignmentError
-from ..core.geometry import translation
+from ..core.geometry import from_parts
 from ..core.sampling import as_rows, sample_volume
 from ..core.transforms import LinearTransform, chain
 from ..density.joint import Tuning
@@ -18,7 +18,7 @@ from .solids import Solid
 MEASURES = ("cssd", "ssd")
 VERTICES = 2000
 _CURVATURE_SHARE = 0.5  # beta of (9.7)
-_STIFFNESS = 3.0  # in node spacings
+_STIFFNESS = 6.0  # in node spacings
 _LEAST_DICE = 0.8
 
 
@@ -50,16 +50,23 @@ def _onto_surface(vertices: np.ndarray, topology: Topology, solid: Solid) -> np.
     return vertices
 
 
+def _curvature_scene(scene: Scene, solid: Solid) -> Scene:
+    return scene.showing(scene.image.with_data(solid.curvature.data))
+
+
 def correspond(reference: Reference, solid: Solid, measure: str) -> np.ndarray:
     """The reference's vertices on another shape. The two start as their headers turn them, centre on centre."""
     fixed, moving = Scene(reference.solid.inside), Scene(solid.inside)
-    linear = LinearTransform(translation(moving.centre - fixed.centre))
-    # The regulariser does penalise an affine map, so that is found first.
-    for model in ("rigid", "affine"):
-        linear = descend_from(fixed, moving, linear, model, "ssd")
+
+    def centre_on_centre(matrix: np.ndarray) -> LinearTransform:
+        return LinearTransform(from_parts(matrix, moving.centre - matrix @ fixed.centre))
+
+    # Only the turn is taken from the rigid fit: a smaller shape fits equally well anywhere inside a larger one.
+    start = centre_on_centre(moving.radius / fixed.radius * np.eye(3))
+    linear = centre_on_centre(descend_from(fixed, moving, start, "rigid", "ssd", 0).matrix[:3, :3])
     second = None
     if measure == "cssd":
-        second = fixed.showing(reference.solid.curvature), moving.showing(solid.curvature), _CURVATURE_SHARE
+        second = _curvature_scene(fixed, reference.solid), _curvature_scene(moving, solid), _CURVATURE_SHARE
     field = register_curvature(fixed, moving, linear, "ssd", Tuning(), _STIFFNESS * reference.solid.spacing, second)
     vertices = _onto_surface(chain(field, linear).map_points(reference.vertices), reference.topology, solid)
     filled, truth = reference.topology.fill(vertices, solid.inside.grid), solid.inside.data > 0.5

@@ -1,0 +1,1 @@
+"""Projection-based rigid registration (Hahn, chapter 5 and appendix A)."""
