@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -43,3 +44,18 @@ def real_data():
     if not os.environ.get("STATREG_DATA"):
         pytest.skip("set STATREG_DATA to a folder laid out as data_manifests/ describes")
     return Path(os.environ["STATREG_DATA"])
+
+
+@pytest.fixture
+def cohort(tmp_path, files):
+    """A data set of three subjects, all with the same scans."""
+    for subject in ("01", "02", "03"):
+        for role, name in (
+            ("ictal", "spect/{}_task-ictal_spect"),
+            ("interictal", "spect/{}_task-interictal_spect"),
+            ("mri", "anat/{}_T1w"),
+        ):
+            path = tmp_path / f"bids/sub-{subject}" / (name.format(f"sub-{subject}") + ".nii.gz")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(getattr(files, role), path)
+    return tmp_path / "bids"

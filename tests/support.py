@@ -158,3 +158,10 @@ def damaged(text, count, seed=0):
             "".join(lines[: line + 1] + lines[line:]),
             text[:at],
         ][random.integers(5)]
+
+
+COMMAND = (sys.executable, "-m", "statreg_nipype")
+
+
+def cluster_tables(output):
+    return {path.name: path.read_text() for path in output.glob("sub-*/**/*_clusters.tsv")}

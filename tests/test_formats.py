@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from support import oblique_affine, texture, write_dicom_series, write_nm
+from support import oblique_affine, rigid_matrix, texture, write_dicom_series, write_nm
 
 from statreg_nipype import Image, InputError, load_image, save_image
 from statreg_nipype.io.tables import read_points, write_rows
@@ -275,3 +275,37 @@ def test_ambiguous_points_are_refused(tmp_path, text, cause):
 def test_a_formula_stays_text_in_a_table(tmp_path):
     write_rows(tmp_path / "table.tsv", [["=SUM(A1)", -1.5, None]])
     assert (tmp_path / "table.tsv").read_text() == "'=SUM(A1)\t-1.5\tn/a\n"
+
+
+def test_nm_geometry_is_right_or_refused(tmp_path):
+    """Random poses, hands, spacings and frame orders, some with one tag lost or spoilt."""
+    random, refused = np.random.default_rng(0), 0
+    faults = [
+        lambda file, detector: None,
+        lambda file, detector: None,
+        lambda file, detector: delattr(file, "SpacingBetweenSlices"),
+        lambda file, detector: setattr(file, "SpacingBetweenSlices", 0),
+        lambda file, detector: setattr(file, "PixelSpacing", [-file.PixelSpacing[0], file.PixelSpacing[1]]),
+        lambda file, detector: setattr(file, "SliceVector", [1] * len(file.SliceVector)),
+        lambda file, detector: setattr(detector, "ImageOrientationPatient", None),
+        lambda file, detector: setattr(detector, "ImageOrientationPatient", detector.ImageOrientationPatient[:5]),
+        lambda file, detector: setattr(detector, "ImageOrientationPatient", [1, 0, 0, 0.6, 0.8, 0]),
+        lambda file, detector: setattr(detector, "ImagePositionPatient", detector.ImagePositionPatient[:1]),
+    ]
+    for trial in range(100):
+        sizes = random.uniform(1, 6, 3) * [1, 1, random.choice([-1, 1])]
+        affine = rigid_matrix(random.uniform(-180, 180, 3), random.uniform(-99, 99, 3)) @ np.diag([*sizes, 1])
+        image = Image(random.integers(0, 999, random.integers(4, 9, 3)).astype("f4"), affine)
+        file, order = pydicom.dcmread(write_nm(image, tmp_path / "scan.dcm")), random.permutation(image.data.shape[2])
+        file.PixelData, file.SliceVector = file.pixel_array[order].tobytes(), (order + 1).tolist()
+        faults[trial % len(faults)](file, file.DetectorInformationSequence[0])
+        file.save_as(tmp_path / "scan.dcm")
+        try:
+            found = load_image(tmp_path / "scan.dcm")
+        except InputError:
+            refused += 1
+            continue
+        assert np.array_equal(found.data, image.data)
+        assert found.oriented == (trial % len(faults) < 2)
+        assert not found.oriented or np.allclose(found.affine, affine, atol=1e-3)
+    assert refused == 70

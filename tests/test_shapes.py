@@ -86,9 +86,7 @@ def test_a_spheres_mesh_its_volume_its_curvature_and_its_voxels(flip):
 def test_figure_9_2_cssd_takes_a_bulge_to_a_bulge():
     reference, other = Reference.of(Solid.of(load_mask(ellipsoid(bump=-3)))), Solid.of(load_mask(ellipsoid(bump=3)))
     tip = reference.vertices[:, 0].argmax()
-    misses = {
-        m: np.linalg.norm(correspond(reference, other, m)[tip] - CENTRE - [16.5, 3, 0]) for m in ("ssd", "cssd")
-    }
+    misses = {m: np.linalg.norm(correspond(reference, other, m)[tip] - CENTRE - [16.5, 3, 0]) for m in ("ssd", "cssd")}
     assert misses["cssd"] < min(misses["ssd"], 1.5)
 
 

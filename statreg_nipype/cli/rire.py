@@ -31,7 +31,6 @@ def rire(
     Writes the official eight-corner tables, such as patient_001/ct_T1.trans; and pairs.tsv, the errors and rire.html.
     The scores are local: RIRE withholds its official targets.
     """
-    from ..core.threads import use_threads
     from ..evaluation.rire.database import find_patients, find_tables
     from ..evaluation.rire.simulation import simulate_database
     from ..io.tables import read_table
@@ -41,7 +40,7 @@ def rire(
     if len(tools) < len(others):
         raise InputError("give each --other as NAME=FOLDER, with a name of its own")
     if simulate is not None:
-        with progress("Simulating a database"), use_threads(execution.num_threads):
+        with progress("Simulating a database"):
             simulate_database(root, simulate, seed)
     patients = find_patients(root)
     if output.resolve() == root.resolve():

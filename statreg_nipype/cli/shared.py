@@ -60,10 +60,13 @@ def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_execution(**options: Any) -> Any:
+        from ..core.threads import use_threads
         from ..workflows.execution import Execution
 
         chosen = {name: options.pop(name) for name in ("plugin", "plugin_settings", "num_threads", "work_dir")}
-        return command(execution=Execution.from_options(**chosen), **options)
+        execution = Execution.from_options(**chosen)
+        with use_threads(execution.cores):
+            return command(execution=execution, **options)
 
     for option in (
         click.option("--plugin-settings", "--use-plugin", type=PATH, help="A YAML file with plugin and plugin_args."),

@@ -1,16 +1,20 @@
 """How kernels are compiled and cached."""
 
+import hashlib
 import logging
 import os
+import sys
 import tempfile
-import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
+
+from .kernel_store import KernelStore
 
 log = logging.getLogger(__name__)
 
@@ -19,32 +23,37 @@ _OPTIONS = {"nogil": True, "fastmath": {"contract", "reassoc", "arcp", "nsz"}, "
 
 
 @cache
-def _cache_folder() -> str | None:
-    """A writable folder for compiled kernels, or None where there is none.
-
-    numba misses a change to a helper in another file. Shared helpers therefore all live in voxel.py, and the folder is
-    named after that file's content.
-    """
-    here = Path(__file__)
-    stamp = zlib.crc32(here.read_bytes() + here.with_name("voxel.py").read_bytes())
+def _cache_folder() -> Path | None:
+    """A writable folder for compiled kernels, or None where there is none."""
     try:
         root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        folder = Path(root, "statreg_nipype", f"{stamp:08x}")
+        folder = Path(root, "statreg_nipype", "kernels").absolute()
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except (OSError, RuntimeError):
         return None
-    return str(folder)
+    return folder
+
+
+@cache
+def _stamp(source: str) -> str:
+    """All that a file's kernels are compiled from. Helpers that several files share therefore all live in voxel.py."""
+    files = Path(source), Path(__file__), Path(__file__).with_name("voxel.py")
+    content = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return f"{content} {numba.__version__} {np.__version__} {sys.version}"
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, without the GIL, and keep the result on disk."""
-    folder, users_folder = _cache_folder(), numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = folder or users_folder
+    if not (folder := _cache_folder()) or numba.config.DISABLE_JIT:
+        return numba.njit(function, **_OPTIONS)
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return numba.njit(function, cache=folder is not None, **_OPTIONS)
+        compiled = numba.njit(function, cache=True, **_OPTIONS)
     finally:
         numba.config.CACHE_DIR = users_folder
+    compiled._cache._cache_file = KernelStore(folder, function.__name__, _stamp(function.__code__.co_filename))
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,11 +1,12 @@
 """The thread pool. Work is cut into parts that do not depend on the number of threads, and so neither do results."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -26,9 +27,33 @@ def thread_count() -> int:
     return _limit.get() or usable_cores()
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """BLAS's own threads would come on top of ours, and its sums would depend on their number.
+
+    The limit is the whole process's, so it is lifted only when the last caller is done.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+_one_blas_thread = _OneBlasThread()
 
 
 @contextmanager
@@ -36,10 +61,9 @@ def use_threads(count: int | None) -> Iterator[None]:
     """Limit the work inside to ``count`` threads. None keeps the limit in force, at first every usable core."""
     if count is not None and count < 1:
         raise InputError(f"the number of threads must be at least 1, not {count}")
-    outermost, token = _limit.get() is None, _limit.set(count or thread_count())
+    token = _limit.set(count or _limit.get())
     try:
-        # BLAS's own threads would come on top of ours, and its sums would depend on their number.
-        with _libraries().limit(limits=1, user_api="blas") if outermost else nullcontext():
+        with _one_blas_thread:
             yield
     finally:
         _limit.reset(token)

@@ -11,6 +11,9 @@ from ..core.threads import use_threads
 from ..io.fingerprints import fingerprint
 from ..io.images import save_image
 
+# Nipype takes Ctrl-C inside a node for that node's failure, and goes on. ``run_workflow`` raises it again.
+swallowed_stops: list[BaseException] = []
+
 
 def image_input(desc: str, mandatory: bool = False) -> Any:
     """An image file or a DICOM folder."""
@@ -53,10 +56,14 @@ class Interface(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         folder = Path(runtime.cwd)
-        with use_threads(self.inputs.num_threads):
-            for name, value in self.compute(folder).items():
-                if isinstance(value, Image):
-                    save_image(value, folder / f"{name}.nii")
-                    value = folder / f"{name}.nii"
-                self._results[name] = _as_text(value)
+        try:
+            with use_threads(self.inputs.num_threads):
+                for name, value in self.compute(folder).items():
+                    if isinstance(value, Image):
+                        save_image(value, folder / f"{name}.nii")
+                        value = folder / f"{name}.nii"
+                    self._results[name] = _as_text(value)
+        except (KeyboardInterrupt, SystemExit) as stop:
+            swallowed_stops.append(stop)
+            raise
         return runtime

@@ -81,6 +81,12 @@ def _slices(header: pydicom.Dataset) -> list[_Slice]:
         intercept = _frame_tag(header, frame, "PixelValueTransformationSequence", "RescaleIntercept")
         position = _frame_tag(header, frame, "PlanePositionSequence", "ImagePositionPatient")
         axes = axes.reshape(2, 3) if axes is not None and axes.any() else None
+        if pixel_size.shape != (2,) or not (pixel_size > 0).all():
+            raise InputError(f"{header.filename}: its pixel spacing is not two positive numbers")
+        if axes is not None and not np.allclose(axes @ axes.T, np.eye(2), atol=0.02):
+            raise InputError(f"{header.filename}: its row and column directions are not perpendicular unit vectors")
+        if position is not None and position.shape != (3,):
+            raise InputError(f"{header.filename}: its position is not three numbers")
         slices.append(_Slice(header, frame, position, axes, pixel_size[::-1], float(slope or 1), float(intercept or 0)))
     return slices
 

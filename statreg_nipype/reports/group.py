@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..io.files import read_json
+from ..io.results import Results
 from ..io.tables import write_table
 from ..spect.derivatives import FAILURE, StudyResults, significant
 from .pages import write_page
@@ -35,6 +36,14 @@ COLUMNS = (
 )
 
 
+class GroupResults(Results):
+    def __init__(self, output: Path) -> None:
+        super().__init__(output, "group")
+
+    def standing(self) -> list[Path]:
+        return [Path(name) for name in ("group.html", "group.tsv") if (self.output / name).is_file()]
+
+
 def _rows(folder: Path) -> list[dict[str, Any]]:
     blank = dict.fromkeys(COLUMNS) | {"participant_id": folder.name}
     if (failure := folder / f"{folder.name}_{FAILURE}").exists():
@@ -63,6 +72,7 @@ def write_group(output: Path, subjects: list[str]) -> list[dict[str, Any]]:
     rows = [row for subject in subjects for row in _rows(output / f"sub-{subject}")]
     if all(row["status"] == "not run" for row in rows):
         raise InputError(f"{output}: no subject has results here; run the participant level first")
-    write_table(output / "group.tsv", COLUMNS, rows)
-    write_page(output / "group.html", "group.html", rows=rows)
+    with GroupResults(output).publishing() as scratch:
+        write_table(scratch / "group.tsv", COLUMNS, rows)
+        write_page(scratch / "group.html", "group.html", rows=rows)
     return rows

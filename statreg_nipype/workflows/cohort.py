@@ -4,6 +4,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ..core.errors import InputError, StatregError
 from ..interfaces.base import Inputs, Interface
 from ..io.bids import Study
 from ..io.fingerprints import fingerprint
+from ..reports.group import GroupResults
 from ..reports.publishing import SubjectResults
 from ..spect.atlas import labels_beside
 from .execution import Execution
@@ -141,6 +143,9 @@ def run_cohort(
         if not results.is_current(_made_from(studies, settings)):
             results.retire()  # now, since its job may wait in a queue or never end
             due[subject] = studies
+    if due or failures:
+        with suppress(FileNotFoundError):  # a run for another subject is doing the same
+            GroupResults(output).retire()
     if due:
         chosen = asdict(settings) | {"num_threads": execution.threads_for(len(due))}
         name = f"cohort_{fingerprint(list(due))[:8]}"  # so that runs for other subjects can share a work folder

@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from traceback import format_exception
 from typing import Any
 
 from nipype import Workflow
@@ -70,11 +71,21 @@ class MultiProcPlugin(plugins.MultiProcPlugin):
         pass
 
     def _get_result(self, taskid: int) -> Any:
-        return self._task_obj[taskid].result() if self._task_obj[taskid].done() else None
+        if not (job := self._task_obj[taskid]).done():
+            return None
+        return {"result": None, "traceback": format_exception(job.exception())} if job.exception() else job.result()
 
 
 def _scheduler(*command: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+class SGEPlugin(plugins.SGEPlugin):
+    """Nipype's asks qacct about a job that has left the queue, cannot read the answer, and waits for ever."""
+
+    def _is_pending(self, taskid: int) -> bool:
+        answer = _scheduler("qstat", "-j", str(taskid))
+        return "do not exist" not in answer.stdout + answer.stderr
 
 
 def _slurm_jobs(mark: str) -> list[str]:
@@ -138,7 +149,7 @@ def runner(workflow: Workflow, execution: Execution, jobs: int, **arguments: Any
             raise
     else:
         _prepare_for_cluster(workflow, execution, "qsub_args")
-        plugin = getattr(plugins, f"{name}Plugin")(plugin_args=arguments)
+        plugin = (SGEPlugin if name == "SGE" else plugins.PBSPlugin)(plugin_args=arguments)
         try:
             yield plugin
         except (KeyboardInterrupt, SystemExit):

@@ -14,6 +14,7 @@ from nipype import Workflow
 from nipype.pipeline.engine.utils import load_resultfile
 
 from ..core.errors import StatregError
+from ..interfaces.base import swallowed_stops
 from .execution import Execution
 from .plugins import runner
 
@@ -77,8 +78,11 @@ def run_workflow(
     workflow.base_dir = str(base)
     workflow.config["execution"]["crashdump_dir"] = str(folder / "crashes")
     ended: set[str] = set()
+    swallowed_stops.clear()
 
     def count(node: Any, status: str) -> None:
+        if swallowed_stops:
+            raise swallowed_stops.pop()
         if status != "start" and on_step:
             ended.add(node.fullname)
             on_step(min(len(ended) / len(names), 1))
