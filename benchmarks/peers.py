@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from statreg_nipype import load_transform, register
 from statreg_nipype.core.transforms import chain
+from statreg_nipype.io.images import like_source
 
 _ELASTIX = {
     "Registration": "MultiResolutionRegistration",
@@ -91,3 +92,21 @@ def elastix_command(fixed, moving, output, *kinds):
             arguments += ["-p", path]
         subprocess.run(arguments, check=True, capture_output=True)
     return Path(output, f"result.{len(kinds) - 1}.nii.gz")
+
+
+def simpleitk_mean_squares(fixed, moving):
+    """From our images, with three levels. It samples a tenth of the voxels, as the thesis's statistical methods do."""
+    images = [like_source(image.with_data(image.data.astype("f4")), sitk.Image()) for image in (fixed, moving)]
+    method, start = sitk.ImageRegistrationMethod(), sitk.Euler3DTransform()
+    method.SetInitialTransform(
+        sitk.CenteredTransformInitializer(*images, start, sitk.CenteredTransformInitializerFilter.GEOMETRY)
+    )
+    method.SetMetricAsMeanSquares()
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(0.1, 1)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsRegularStepGradientDescent(2.0, 1e-3, 200)
+    method.SetOptimizerScalesFromPhysicalShift()
+    method.SetShrinkFactorsPerLevel([4, 2, 1])
+    method.SetSmoothingSigmasPerLevel([2, 1, 0])
+    return load_transform(method.Execute(*images))

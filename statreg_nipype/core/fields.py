@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from .geometry import apply_affine
+from .geometry import apply_affine, lift
 from .image import Grid, Image
 from .jit import helper, kernel
 from .sampling import as_rows, block_count
 from .threads import concurrently, run_parts
-from .transforms import Transform
+from .transforms import LinearTransform, Transform
 from .voxel import apply_matrix, block_range, is_inside, trilinear
 
 _POINTS_AT_ONCE = 2**17
@@ -98,12 +98,16 @@ class DisplacementField(Transform):
         run_parts(_displacement, block_count(len(points)), len(points), self.vectors, to_index, rows, shifts)
         return points + shifts[: self.ndim].T
 
+    def shifts(self) -> np.ndarray:
+        """The vectors in units of the grid's voxel indices."""
+        return np.einsum("ab,b...->a...", self.grid.to_index[:3, :3].astype(np.float32), self.vectors, order="C")
+
     def inverse(self) -> Transform:
         """The inverse, solved exactly at the nodes of a grid twice as fine (while that has at most 12 million)."""
         if self.inverse_of:
             return self.inverse_of
         ndim = self.ndim
-        shifts = np.einsum("ab,b...->a...", self.grid.to_index[:3, :3].astype(np.float32), self.vectors, order="C")
+        shifts = self.shifts()
         margin = np.minimum(np.ceil(np.abs(shifts).max((1, 2, 3)))[:ndim], self.grid.shape)
         grid = self.grid.part(-margin, self.grid.shape + margin)
         if grid.size * 2**ndim <= _MAX_INVERSE_VOXELS:
@@ -170,15 +174,28 @@ def as_field(transform: Transform, grid: Grid) -> DisplacementField:
     return DisplacementField(_tabulate(transform.map_points, grid), grid)
 
 
+@kernel
+def _volume_ratios(first: int, last: int, shifts: np.ndarray, to_field: np.ndarray, out: np.ndarray) -> None:
+    """The determinant of I + the derivative of the shifts, all in the field's voxel indices."""
+    for part in range(first, last):
+        k, j = divmod(part, out.shape[1])
+        for n in range(out.shape[2]):
+            x, y, z = apply_matrix(to_field, n, j, k)
+            _, a, b, c = trilinear(shifts[0], x, y, z)
+            _, d, e, f = trilinear(shifts[1], x, y, z)
+            _, g, h, i = trilinear(shifts[2], x, y, z)
+            out[k, j, n] = _determinant(a + 1, b, c, d, e + 1, f, g, h, i + 1) if is_inside(shifts[0], x, y, z) else 1
+
+
 def jacobian_determinant(transform: Transform, grid: Grid) -> np.ndarray:
-    """The local ratio of moving to fixed volume at each voxel of a grid, by central differences."""
-    steps = grid.affine[:-1, :-1].T / 4
-
-    def determinant(points: np.ndarray) -> np.ndarray:
-        columns = [as_rows(transform.map_points(points + s) - transform.map_points(points - s)) for s in steps]
-        a, b, c = (*columns, np.array([[0], [0], [1]]))[:3]
-        return (np.cross(a, b, axis=0) * c).sum(0) / np.linalg.det(2 * steps)
-
-    values = np.empty(grid.size, np.float32)
-    for_each_point(determinant, grid, values)
-    return values.reshape(grid.shape, order="F")
+    """The local ratio of moving to fixed volume at each voxel of a grid, for a field followed by matrices, or either."""
+    ratios = np.ones(grid.volume_shape, np.float32)
+    for number, part in enumerate(transform.parts):
+        if isinstance(part, LinearTransform):
+            ratios *= np.float32(np.linalg.det(part.matrix))
+        else:
+            assert number == 0
+            assert isinstance(part, DisplacementField)
+            to_field = (part.grid.to_index @ lift(grid.affine)).astype(np.float32)
+            run_parts(_volume_ratios, ratios.shape[0] * ratios.shape[1], ratios.size, part.shifts(), to_field, ratios)
+    return ratios.reshape(grid.shape[::-1]).T

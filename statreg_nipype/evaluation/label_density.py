@@ -72,7 +72,7 @@ class LabelDensity:
         """Without the tail. Points are taken from the box's centre, which keeps float32 exact."""
         centre = self.image.grid.centre
         near = Image(self.image.data, from_parts(np.eye(len(centre)), -centre) @ self.image.affine)
-        return values_at(near, as_rows(points - centre), outside=0)
+        return np.asarray(np.maximum(values_at(near, as_rows(points - centre), outside=0), 0))  # rounding can go below
 
     def mean_log(self, points: np.ndarray, weights: np.ndarray) -> float:
         """The weighted sum of the log density, with the tail."""

@@ -80,7 +80,8 @@ class Solid:
     def distance(self) -> Image:
         """Signed, in node spacings; negative inside."""
         within = self.inside.data > 0.5
-        steps = ndimage.distance_transform_edt(~within) - ndimage.distance_transform_edt(within) + within - 0.5
+        from_rim = ndimage.distance_transform_edt(~within | ndimage.binary_erosion(within))
+        steps = np.where(within, -from_rim, from_rim) - 0.5
         return smooth(self.inside.with_data(steps), 4 * self.spacing)
 
     @cached_property

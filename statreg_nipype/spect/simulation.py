@@ -71,7 +71,8 @@ class Patient:
     """One head: the template bent out of its symmetry. Each scan finds it in a new pose."""
 
     def __init__(self, seed: int, degrees: float = 8.0, mm: float = 10.0) -> None:
-        self._random, self._degrees, self._mm = np.random.default_rng(seed), degrees, mm
+        self._random = np.random.default_rng(seed)
+        self.restlessness = degrees, mm  # the most that a pose turns and shifts, an axis
         self.to_template: Transform = random_warp(self._random, bundled("T1w").grid, 1.8, 45.0)
 
     def locate(self, scan: SimulatedScan, mni: np.ndarray | tuple[float, ...]) -> np.ndarray:
@@ -83,7 +84,7 @@ class Patient:
         return LinearTransform(from_parts(turn, BRAIN_CENTRE + self._random.uniform(-mm, mm, 3)))
 
     def _scan(self, source: Image, grid: Grid, outside: float = 0.0, distortion: float = 0.0) -> SimulatedScan:
-        pose = self._pose(self._degrees, self._mm)
+        pose = self._pose(*self.restlessness)
         anatomy = self.to_template
         if distortion:  # as one field, which resamples far quicker than two
             lattice = bundled("T1w").grid.with_spacing(4.0)

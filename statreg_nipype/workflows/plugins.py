@@ -1,5 +1,6 @@
 """Nipype's plugins, with the gaps closed through which a run would hang, or end before its jobs."""
 
+import gc
 import getpass
 import multiprocessing
 import os
@@ -131,9 +132,11 @@ def runner(workflow: Workflow, execution: Execution, jobs: int, **arguments: Any
         yield plugins.LinearPlugin(arguments)
     elif name == "MultiProc":
         plugin = MultiProcPlugin({"raise_insufficient": False} | arguments | {"n_procs": execution.cores})
+        gc.freeze()  # the plugin collects garbage at every poll, which would keep a core busy
         try:
             yield plugin
         finally:
+            gc.unfreeze()
             plugin.pool.shutdown()
     elif name.startswith("SLURM"):
         _prepare_for_cluster(workflow, execution, "sbatch_args")
