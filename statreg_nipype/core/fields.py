@@ -188,7 +188,7 @@ def _volume_ratios(first: int, last: int, shifts: np.ndarray, to_field: np.ndarr
 
 
 def jacobian_determinant(transform: Transform, grid: Grid) -> np.ndarray:
-    """The local ratio of moving to fixed volume at each voxel of a grid, for a field followed by matrices, or either."""
+    """The ratio of moving to fixed volume at each voxel of a grid. Only the first part may be a field."""
     ratios = np.ones(grid.volume_shape, np.float32)
     for number, part in enumerate(transform.parts):
         if isinstance(part, LinearTransform):

@@ -16,6 +16,7 @@ MIN_INFORMATION = 0.1
 MIN_SHARPNESS = 0.18
 MIN_EDGE_GAIN, CLEAR_EDGE_GAIN = 0.022, 0.028
 PLANAR_EDGE_GAIN, TEXTURE_GAIN = 0.033, 0.05  # a plane has fewer edges than a volume, so more line up by chance
+_LEAST_TEXTURE_T = 2.7
 MAX_STRETCH, MAX_WEAK_STRETCH = 2.5, 1.15
 CONVINCING_DEPENDENCE = 0.4  # images this alike match, even if they are too smooth or symmetric for a sharp optimum
 MAX_RIVAL = 0.9
@@ -62,7 +63,7 @@ class Verdict:
             return ""
         if self.sharpness < MIN_SHARPNESS:
             return "no alignment fits clearly better than those around it, so the images seem to share no anatomy"
-        if self.information * self.sharpness >= DECISIVE_LOSS:
+        if self.information * self.sharpness >= DECISIVE_LOSS and self.texture_gain != 0:
             return ""
         by_chance = self.texture_gain is not None and min(self.edge_gain, self.texture_gain) < PLANAR_EDGE_GAIN
         if self.edge_gain < MIN_EDGE_GAIN or by_chance:
@@ -97,7 +98,11 @@ def shared_information(level: Level, matrices: np.ndarray) -> np.ndarray:
     return _density_measure(level).information(values, inside)[0] * np.minimum(overlap**0.25, 2 * overlap)
 
 
-def _edge_agreement(level: Level, matrices: np.ndarray, inside: np.ndarray, resolution: float) -> np.ndarray:
+def _edge_gains(
+    level: Level, matrices: np.ndarray, inside: np.ndarray, resolution: float, parts: np.ndarray
+) -> np.ndarray:
+    """For each part of the samples: the mean squared cosine between gradients at the first matrix, less the others'."""
+
     def gradients(image: Image, placed: np.ndarray) -> np.ndarray:
         to_index = (image.grid.to_index @ placed).astype(np.float32)
         found = to_index[:, :3, :3].transpose(0, 2, 1) @ sample_volume(image.volume, to_index, level.points)[1]
@@ -105,7 +110,19 @@ def _edge_agreement(level: Level, matrices: np.ndarray, inside: np.ndarray, reso
 
     fixed = gradients(level.fixed.pyramid.at(resolution), np.eye(4)[None])[0]
     cosines = np.einsum("an,kan->kn", fixed, gradients(level.moving.pyramid.at(resolution), matrices))
-    return (cosines**2 * inside).sum(1) / np.maximum(inside.sum(1), 1)
+    means = ((cosines**2 * inside) @ parts.T) / np.maximum(inside.astype(np.float32) @ parts.T, 1)
+    return np.asarray(means[0] - means[1:].mean(0))
+
+
+def _texture_gain(level: Level, matrices: np.ndarray, inside: np.ndarray) -> float:
+    """It counts only if it is spread over the picture: one bright spot can be matched in many wrong ways."""
+    points = level.points[:2]
+    cells = np.minimum(4 * (points - points.min(1, keepdims=True)) / (np.ptp(points, axis=1, keepdims=True) + 1e-9), 3)
+    parts = np.array([4, 1]) @ cells.astype(int) == np.arange(16)[:, None]
+    parts = parts[(parts & inside[0]).sum(1) > 30]
+    whole, *gains = _edge_gains(level, matrices, inside, level.resolution, np.vstack([inside[0], parts]))
+    spread = len(gains) > 2 and np.mean(gains) * np.sqrt(len(gains)) > _LEAST_TEXTURE_T * np.std(gains)
+    return float(whole) if spread else 0.0
 
 
 def judge(level: Level, matrix: np.ndarray, rival: float | None, nudge: float, coarsest: float) -> Verdict:
@@ -116,18 +133,15 @@ def judge(level: Level, matrix: np.ndarray, rival: float | None, nudge: float, c
     values, _, inside = level.sample(matrices)
     inside &= inside[0]
     information, most = _density_measure(level).information(values, inside)
-    edges = _edge_agreement(level, matrices, inside, coarsest)
     texture_gain = None
     if level.fixed.ndim == 2:
-        closer = moved(matrix[None], basis, 3 * level.resolution * directions)
-        texture = _edge_agreement(level, closer, inside, level.resolution)
-        texture_gain = float(texture[0] - texture[1:].mean())
+        texture_gain = _texture_gain(level, moved(matrix[None], basis, 3 * level.resolution * directions), inside)
     return Verdict(
         overlap=float(inside[0].mean()),
         information=float(information[0]),
         dependence=float(information[0] / max(most[0], 1e-9)),
         sharpness=float(1 - information[1:].mean() / max(information[0], 1e-9)),
-        edge_gain=float(edges[0] - edges[1:].mean()),
+        edge_gain=float(_edge_gains(level, matrices, inside, coarsest, inside[:1])[0]),
         rival=rival,
         stretch=float(np.exp(np.abs(np.log(np.linalg.svd(matrix[:3, :3], compute_uv=False))).max())),
         texture_gain=texture_gain,

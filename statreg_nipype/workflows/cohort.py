@@ -1,5 +1,6 @@
 """SPECT subtraction for a cohort: one job a subject, each of which runs that subject's workflow in its own process."""
 
+import gc
 import re
 import shutil
 import zlib
@@ -92,6 +93,7 @@ class SubjectJob(Interface):
             return {"failure": message}
         finally:
             shutil.rmtree(folder / name, ignore_errors=True)
+            gc.collect()  # images are caught in cycles, and a worker goes on to more subjects
         results.seal(made_from)
         return {"failure": ""}
 
