@@ -80,6 +80,14 @@ def test_a_damaged_file_is_refused_or_differs_by_no_more_than_the_damage(tmp_pat
         assert wrong <= 1, text
 
 
+def test_rows_are_matched_in_order_only_where_nothing_else_could_name_them(tmp_path):
+    (path := tmp_path / "points.csv").write_text("x,y,z\n1,2,3\n4,5,6\n")
+    assert [mark.label for mark in read_marks(path)] == ["1", "2"]
+    path.write_text("marker,x,y,z\nAC,1,2,3\n")
+    with pytest.raises(InputError, match="marker"):
+        read_marks(path)
+
+
 def test_a_closed_curve_is_followed_between_its_control_points(tmp_path):
     circle = {f"rim-{n}": [20 * np.cos(a), 20 * np.sin(a), 5] for n, a in enumerate(np.arange(8) * np.pi / 4)}
     (tmp_path / "a.mrk.json").write_text(markups(circle, "ClosedCurve"))

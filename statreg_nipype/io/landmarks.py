@@ -40,6 +40,9 @@ def _read_table(path: Path) -> list[Mark]:
     system = {"r": "RAS", "l": "LPS"}.get(header[columns[0]].strip().lower()[0])
     signs = _to_ras(path, system or (stated[1] if stated else None if from_slicer else "RAS"))[: len(columns)]
     named, defined = column_of(header, *_LABEL_HEADINGS), column_of(header, "defined")
+    others = [name.strip() for at, name in enumerate(header) if name.strip() and at not in (*columns, defined)]
+    if named is None and others:  # matching rows by their order instead could pair the wrong points
+        raise InputError(f"{path}: no column is headed label or name; if {others[0]!r} holds the labels, head it so")
     # Slicer puts each point's status after the last heading, and 2 means placed.
     status, placed = (len(header), ("2", "")) if from_slicer else (defined, ("1", "true", ""))
     marks = []
@@ -101,7 +104,7 @@ def _read_markups(path: Path) -> list[Mark]:
 
 
 def read_marks(path: Path) -> list[Mark]:
-    """In a table with no column of labels, the rows' numbers are the labels."""
+    """In a table of coordinates alone, the rows' numbers are the labels."""
     marks = _read_markups(path) if extension(path) == ".json" else _read_table(path)
     if not marks:
         raise InputError(f"{path}: it has no placed point")
