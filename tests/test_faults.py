@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -25,10 +26,21 @@ def spect(cohort, *options):
     return statreg("spect", cohort, cohort.parent / "out", "participant", *options)
 
 
+def heed_ctrl_c():
+    """A test run in the background passes on an order to ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start(*arguments, **environment):
     command, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
     return subprocess.Popen(
-        command, stdout=pipe, stderr=pipe, text=True, env=os.environ | environment, start_new_session=True
+        command,
+        stdout=pipe,
+        stderr=pipe,
+        text=True,
+        env=os.environ | environment,
+        start_new_session=True,
+        preexec_fn=heed_ctrl_c,
     )
 
 
@@ -68,7 +80,7 @@ def test_after_a_repair_only_what_is_missing_is_computed(cohort, files):
     assert [path.name for path in (out / "superseded").iterdir()] == ["group_1.zip"]  # it listed sub-02 as failed
 
 
-@pytest.mark.parametrize("change", ["option", "version", "lost file"])
+@pytest.mark.parametrize("change", ["option", "version", "lost file", "no record, as in 0.1.0"])
 def test_a_change_is_never_passed_over(cohort, monkeypatch, change):
     out, only = cohort.parent / "out", ("--participant-label", "01")
     assert spect(cohort, *only).status == 0
@@ -76,6 +88,9 @@ def test_a_change_is_never_passed_over(cohort, monkeypatch, change):
         monkeypatch.setattr(cohort_workflow, "__version__", "99")
     elif change == "lost file":
         next(out.rglob("*_dseg.nii.gz")).unlink()
+    elif change != "option":
+        shutil.rmtree(out / ".statreg")
+        assert statreg("spect", cohort, out, "group").status == 0
     with counting_subjects() as prepared:
         assert spect(cohort, *only, *(["--smoothing", 10] if change == "option" else [])).status == 0
     assert prepared.call_count == 1

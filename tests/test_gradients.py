@@ -46,7 +46,8 @@ def test_field_gradient(metric, ndim):
     lattice = centred_grid((12, 11, 10), (3.0, 3.1, 3.2)) if ndim == 3 else centred_grid((30, 28), (3.0, 3.2))
     energy = _Energy(lattice, 0.3)
     spectrum = (0.4 * random.normal(size=ndim * lattice.size)).astype(np.float32)
-    energy.attach(FieldLevel(fixed, moving, 1.0, lattice, np.eye(4), energy.field(spectrum), metric, Tuning()))
+    level = FieldLevel(fixed, moving, 1.0, lattice, np.eye(4), energy.field(spectrum), metric, Tuning())
+    energy.attach([(level, 0.3), (level, 0.6)])
     energy.bending, energy.folding_weight = energy.bending * 0.01, 0  # leave the measure most of the gradient
     gradient = energy(spectrum)[1]
     step = gradient * np.float32(0.01 / gradient.std())

@@ -12,7 +12,9 @@ from support import (
     LEFT_FOCUS,
     MRI_GRID,
     assert_refused,
+    mean_error,
     moved_header,
+    object_points,
     program,
     rigid_matrix,
     statreg,
@@ -178,6 +180,23 @@ def test_aligned_masked_and_resliced_to_a_1_mm_mri(tmp_path, patient):
         subtract(tmp_path, **{role: scan.with_data(scan.data * brain) for role, scan in scans.items()}),
         patient.focus,
     )
+
+
+def test_a_subjects_scans_aligned_as_one_ensemble(tmp_path, patient, files):
+    scans = {
+        "task-ictal_run-1": patient.ictal,
+        "task-ictal_run-2": Patient(11).spect(),
+        "task-interictal": patient.interictal,
+    }
+    for entities, scan in scans.items():
+        save_image(scan.image, tmp_path / f"bids/sub-01/spect/sub-01_{entities}_spect.nii")
+    save_image(patient.mri.image, tmp_path / "bids/sub-01/anat/sub-01_T1w.nii")
+    assert statreg("spect", tmp_path / "bids", tmp_path / "out", "participant", "--ensemble").status == 0
+    first, _ = StudyResults.below(tmp_path / "out")
+    assert (first.summary["Ensemble"], first.clusters[0]["side"]) == (True, "left")
+    for role, fixed, moving in (("rigid", patient.ictal, patient.interictal), ("anatomy", patient.mri, patient.ictal)):
+        found = load_transform(first.path(f"{role}_transform"))
+        assert mean_error(found, true_matrix(fixed, moving), object_points(fixed.image)) < 1.5
 
 
 def test_without_an_mri_or_the_curvature_step(tmp_path, patient):
