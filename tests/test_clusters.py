@@ -66,6 +66,15 @@ def test_what_sbatch_refuses_is_said(tmp_path, cohort):
     )
 
 
+def test_stopping_the_command_cancels_its_jobs(tmp_path, cohort):
+    script = '"$@" & until squeue -h -t running | grep -q .; do sleep 0.2; done; kill $!; wait $!; echo $?; squeue -h'
+    run = under_slurm(
+        "bash", "-c", script, "bash", *COMMAND, "spect", cohort, tmp_path / "out", "participant", "--plugin", "SLURM"
+    )
+    assert run.out.split() == ["130"], run.err
+    assert not [*tmp_path.glob("out/.statreg-work-*"), *tmp_path.glob("out/*.html")]
+
+
 def test_the_array_template(tmp_path, cohort):
     sbatch = "sbatch", "--wait", "--array=0,2", f"--chdir={tmp_path}", ROOT / "workflows/spect_array.sbatch"
     run = under_slurm(*sbatch, cohort, tmp_path / "out")

@@ -99,6 +99,11 @@ def _slurm_jobs(mark: str) -> list[str]:
     raise StatregError(f"squeue does not answer ({queue.stderr.strip()}); the jobs may still be running")
 
 
+def _wait_for_slurm(mark: str) -> None:
+    while _slurm_jobs(mark):
+        time.sleep(_CLUSTER_POLL_SECONDS)
+
+
 def _prepare_for_cluster(workflow: Workflow, execution: Execution, key: str) -> None:
     program = key.removesuffix("_args")
     if not shutil.which(program):
@@ -145,10 +150,10 @@ def runner(workflow: Workflow, execution: Execution, jobs: int, **arguments: Any
         arguments["sbatch_args"] = f"{arguments.get('sbatch_args', '')} --comment={mark}{graph_only}"
         try:
             yield getattr(plugins, f"{name}Plugin")(plugin_args=arguments)
-            while _slurm_jobs(mark):
-                time.sleep(_CLUSTER_POLL_SECONDS)
+            _wait_for_slurm(mark)
         except (KeyboardInterrupt, SystemExit):
             _scheduler("scancel", *_slurm_jobs(mark))
+            _wait_for_slurm(mark)  # or they would write on while the work folder is cleared
             raise
     else:
         _prepare_for_cluster(workflow, execution, "qsub_args")

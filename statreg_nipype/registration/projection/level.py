@@ -53,7 +53,7 @@ def _robust_fit(design: np.ndarray, found: np.ndarray, continues: np.ndarray) ->
         later, earlier = misses[1:][continues], misses[:-1][continues]
         carried = float(np.clip((weights**2 * later) @ earlier / ((weights**2 * earlier) @ earlier + 1e-300), 0, 1))
         fresh = np.abs(later - carried * earlier)
-        weights = 1 / np.sqrt(1 + (fresh / (3 * np.median(fresh) + 1e-300)) ** 2)
+        weights = 1 / np.hypot(1, fresh / (3 * np.median(fresh) + 1e-6 * fresh.mean() + 1e-300))
     return np.asarray(solution)
 
 
