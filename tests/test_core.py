@@ -10,7 +10,7 @@ from statreg_nipype import Image, InputError
 from statreg_nipype.core.filters import FWHM_PER_SIGMA, Pyramid, smooth
 from statreg_nipype.core.geometry import apply_affine, rotation, rotation_degrees
 from statreg_nipype.core.sampling import halton, sample_volume, scatter_points
-from statreg_nipype.core.threads import concurrently, use_threads
+from statreg_nipype.core.threads import concurrently, usable_cores, use_threads
 
 
 def test_rotations_match_scipy():
@@ -87,3 +87,18 @@ def test_the_first_failure_is_the_one_raised():
 def test_a_flat_affine_is_refused():
     with pytest.raises(InputError, match="voxel sizes"):
         Image(np.ones((3, 3, 3)), np.diag([1, 1, 0, 1]))
+
+
+def test_blas_is_held_to_one_thread_and_let_go():
+    """Whichever of our threads is the last to finish."""
+    from threadpoolctl import threadpool_info
+
+    def counts():
+        return {found["num_threads"] for found in threadpool_info() if "numpy.libs" in found["filepath"]}
+
+    before = counts()
+    for _ in range(10):
+        with use_threads(2):
+            assert counts() <= {1}
+        assert all(seen <= {1} for seen in concurrently(counts, counts)) or usable_cores() == 1
+        assert counts() == before

@@ -1,12 +1,11 @@
 """The thread pool. Work is cut into parts that do not depend on the number of threads, and so neither do results."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -16,6 +15,7 @@ from .errors import InputError
 T = TypeVar("T")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_blas_limited = ContextVar("blas_limited", default=False)
 _WORK_FOR_A_THREAD = 60_000  # samples or voxels; less than this is done before another thread has woken
 
 
@@ -27,33 +27,23 @@ def thread_count() -> int:
     return _limit.get() or usable_cores()
 
 
-class _OneBlasThread:
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
     """BLAS's own threads would come on top of ours, and its sums would depend on their number.
 
-    The limit is the whole process's, so it is lifted only when the last caller is done.
+    The outermost caller sets the limit and lifts it: threadpoolctl needs both done on one thread.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._callers = threading.Lock(), 0
-
-    @cached_property
-    def _libraries(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
-            self._callers += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.restore_original_limits()
-
-
-_one_blas_thread = _OneBlasThread()
+    outermost, token = not _blas_limited.get(), _blas_limited.set(True)
+    try:
+        with _libraries().limit(limits=1, user_api="blas") if outermost else nullcontext():
+            yield
+    finally:
+        _blas_limited.reset(token)
 
 
 @contextmanager
@@ -63,7 +53,7 @@ def use_threads(count: int | None) -> Iterator[None]:
         raise InputError(f"the number of threads must be at least 1, not {count}")
     token = _limit.set(count or _limit.get())
     try:
-        with _one_blas_thread:
+        with _one_blas_thread():
             yield
     finally:
         _limit.reset(token)
@@ -95,9 +85,10 @@ def concurrently(*tasks: Callable[[], T]) -> list[T]:
                 except Exception as failure:
                     failures[number] = failure
 
-    helpers = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
-    work()
-    wait([helper for helper in helpers if not helper.cancel()])
+    with _one_blas_thread():
+        helpers = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
+        work()
+        wait([helper for helper in helpers if not helper.cancel()])
     if failures:
         raise failures[min(failures)]
     return results
